@@ -1,0 +1,5 @@
+find_library(EVLOOM_SYSTEM_EV ev REQUIRED)
+add_library(ev SHARED IMPORTED GLOBAL)
+set_target_properties(ev PROPERTIES IMPORTED_LOCATION ${EVLOOM_SYSTEM_EV})
+target_include_directories(ev INTERFACE ${PROJECT_SOURCE_DIR}/include)
+add_library(evloom::ev ALIAS ev)
