@@ -1,0 +1,12 @@
+# It links no core, so each test chooses one: the shared library, the archive or a variant.
+# main is an archive member of its own, and gives way to a test's.
+add_library(evloom_test_support STATIC support.cpp main.cpp)
+target_include_directories(evloom_test_support
+  PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(evloom_test_support PUBLIC GTest::gtest Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(evloom_test_support PRIVATE ${EVLOOM_TEST_OPTIMISATION})
+file(REAL_PATH ${PROJECT_BINARY_DIR} build_dir)
+target_compile_definitions(evloom_test_support PRIVATE EVLOOM_BUILD_DIR="${build_dir}/")
+if(NOT TARGET ev_static)
+  target_compile_definitions(evloom_test_support PUBLIC EVLOOM_TEST_STAND_IN)
+endif()
