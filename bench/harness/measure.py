@@ -1,0 +1,68 @@
+"""Measures a row: its contenders take turns, so that a drift of the machine reaches them all."""
+
+import re
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+from bench.harness import Contender, Failed, Row, number_in, run
+from bench.harness.results import NOISE, Result, Series
+
+#: A peer sits out the remaining rounds of a row once it has used this much time.
+PEER_ALLOWANCE_SECONDS = 0.4
+
+
+def rounded(value: float) -> float:
+    return float(f"{value:.5g}")
+
+
+def contenders(row: Row) -> list[Contender]:
+    return [row.subject, *([row.baseline] if row.baseline else []), *row.peers]
+
+
+def measure(row: Row, after_round: Callable[[], None]) -> Result:
+    # The baseline runs between the two that are compared with it most finely.
+    core = [row.subject]
+    if row.baseline:
+        core += [row.baseline, replace(row.baseline, name=NOISE)] if row.noise else [row.baseline]
+    result = {contender.name: Series() for contender in [*core, *row.peers]}
+    spent = dict.fromkeys(result, 0.0)
+
+    for index in range(row.rounds):
+        order = core + [peer for peer in row.peers if spent[peer.name] < PEER_ALLOWANCE_SECONDS]
+        values = {}
+        for contender in reversed(order) if index % 2 else order:
+            start = time.monotonic()
+            values[contender.name] = contender.measure(row.seconds)
+            spent[contender.name] += time.monotonic() - start
+        if row.baseline and values[row.baseline.name] <= 0:
+            raise Failed(f"the baseline measured {values[row.baseline.name]}")
+        for name, value in values.items():
+            result[name].values.append(rounded(value))
+            if row.baseline:
+                result[name].ratios.append(rounded(value / values[row.baseline.name]))
+        after_round()
+
+    if row.count_system_calls:
+        for contender in contenders(row):
+            result[contender.name].system_calls = count_system_calls(contender)
+    return result
+
+
+def count_system_calls(contender: Contender) -> dict[str, float]:
+    """Runs the least work under strace, and counts within each pair of getppid() calls."""
+    with tempfile.NamedTemporaryFile("r") as trace:
+        strace = ["strace", "-qq", "-e", "raw=all", "-o", trace.name]
+        output = run([*strace, *contender.argv, "seconds=0"], contender.env)
+        names = re.findall(r"^(\w+)\(", trace.read(), re.MULTILINE)
+    calls: Counter[str] = Counter()
+    inside = False
+    for name in names:
+        if name == "getppid":
+            inside = not inside
+        elif inside:
+            calls[name] += 1
+    events = number_in(output, "events")
+    return {name: rounded(count / events) for name, count in calls.most_common()}

@@ -1,0 +1,125 @@
+"""Runs a server on one core and its load on another, on loopback.
+
+port = free_port()
+with serve(["nghttpd", "--no-tls", "-a", HOST, str(port)], port, library=build.evloom) as server:
+    microseconds = h2load_cpu_per_request(server, f"http://{HOST}:{port}/", seconds)
+"""
+
+import ctypes
+import os
+import re
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.harness import Failed, environment, run
+
+HOST = "127.0.0.1"
+PATIENCE_SECONDS = 20
+SERVER_CPU = max(os.sched_getaffinity(0))
+LOAD_CPU = min(os.sched_getaffinity(0))
+
+
+def free_port() -> int:
+    with socket.create_server((HOST, 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def cpu_clock(pid: int) -> int:
+    clock = ctypes.c_int()
+    if error := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise Failed(f"no CPU clock for process {pid}: {os.strerror(error)}")
+    return clock.value
+
+
+@dataclass(frozen=True)
+class Server:
+    pid: int
+
+    def processes(self) -> Iterator[int]:
+        """The server and its workers: `serve` gave them a session of their own."""
+        for pid in (int(name) for name in os.listdir("/proc") if name.isdigit()):
+            with suppress(ProcessLookupError):
+                if os.getsid(pid) == self.pid:
+                    yield pid
+
+    def cpu_seconds(self) -> float:
+        """User and system time so far, of every process that is still there."""
+        return sum(time.clock_gettime(cpu_clock(pid)) for pid in self.processes())
+
+    def has_mapped(self, file: Path) -> bool:
+        maps = (Path(f"/proc/{pid}/maps").read_text("utf-8") for pid in self.processes())
+        return any(str(file.resolve()) in text for text in maps)
+
+
+def accepts(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
+@contextmanager
+def serve(
+    argv: Sequence[str | Path],
+    port: int,
+    *,
+    library: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    cpu: int = SERVER_CPU,
+) -> Iterator[Server]:
+    """Starts a server and waits for its port. Checks that it used the libev.so.4 in `library`."""
+    variables = dict(env or {}) | ({"LD_LIBRARY_PATH": str(library)} if library else {})
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        process = subprocess.Popen(
+            ["taskset", "-c", str(cpu), *argv],
+            env=environment(variables),
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+        try:
+            deadline = time.monotonic() + PATIENCE_SECONDS
+            while not accepts(port):
+                if process.poll() is not None or time.monotonic() > deadline:
+                    log.seek(0)
+                    raise Failed(f"{argv[0]} did not listen on port {port}: {log.read().strip()}")
+                time.sleep(0.005)
+            server = Server(process.pid)
+            yield server
+            if library and not server.has_mapped(library / "libev.so.4"):
+                raise Failed(f"{argv[0]} did not run on {library}/libev.so.4")
+        finally:
+            # SIGTERM first, so that the server can remove its files.
+            with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                os.killpg(process.pid, signal.SIGTERM)
+                process.wait(2)
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def load(argv: Sequence[str | Path]) -> str:
+    """Runs a load generator on the other core and returns its output."""
+    return run(["taskset", "-c", str(LOAD_CPU), *argv])
+
+
+def h2load_cpu_per_request(server: Server, url: str, seconds: float) -> float:
+    """The server's CPU microseconds per request: 50 connections, one request at a time on each."""
+
+    def request(count: int) -> None:
+        output = load(["h2load", "-c", "50", "-m", "1", "-n", str(count), url])
+        if not re.search(rf"\b{count} succeeded.*\b{count} 2xx", output, re.DOTALL):
+            raise Failed(f"not every request was answered:\n{output}")
+
+    # A fixed count gives every contender the same work. It suits about 50,000 requests a second.
+    count = max(500, round(seconds * 50_000))
+    request(500)
+    before = server.cpu_seconds()
+    request(count)
+    return (server.cpu_seconds() - before) / count * 1e6
