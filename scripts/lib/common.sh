@@ -19,16 +19,34 @@ refuse() {
   exit 2
 }
 
-# packages_for GROUP...: prints those groups of scripts/lib/packages.txt, one package a line.
+# packages_for GROUP...: prints those groups of scripts/lib/packages.txt.
 packages_for() {
   awk -v groups=" $* " 'index(groups, " " $1 " ") { for (i = 2; i <= NF; i++) print $i }' \
     scripts/lib/packages.txt
+  # These two groups are listed beside the code that uses them.
+  if [[ " $* " == *" clients "* ]]; then
+    sed -n 's/^PACKAGES="\(.*\)"$/\1/p' tests/clients/cases/*
+  fi
+  if [[ " $* " == *" bench "* ]]; then sed 's/#.*//' bench/*/packages.txt; fi
 }
 
 # need GROUP...: installs what is missing from those groups.
 need() {
   # shellcheck disable=SC2046  # Not xargs, which would take the terminal away from sudo.
-  scripts/lib/need-packages $(packages_for "$@")
+  scripts/lib/need-packages $(packages_for "$@" | xargs -n 1 | sort -u)
+}
+
+# attempt COMMAND...: stops the command at its first error, and leaves its status in $status.
+# `command || ...` would not do, because `set -e` has no effect inside a condition.
+attempt() {
+  set +e
+  (
+    set -e
+    "$@"
+  )
+  # shellcheck disable=SC2034  # The caller reads it.
+  status=$?
+  set -e
 }
 
 if [[ ${1-} == -h || ${1-} == --help ]]; then
