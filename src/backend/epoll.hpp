@@ -1,0 +1,93 @@
+// The epoll backend. It saves system calls in three ways:
+//
+// Probing. New interest is first tried with one poll(2) that includes the epoll descriptor. If it
+// is ready, and gone by the next iteration, it never reaches epoll_ctl.
+//
+// Lazy removal. A descriptor that loses all interest stays registered until it fires, because it is
+// usually closed first, which removes it for free.
+//
+// Tolerating ghosts. A registration whose number was closed while a duplicate lives on cannot be
+// deleted, and may fire for ever. Its generation gives it away. The set is rebuilt only once ghosts
+// have wasted as much as a rebuild costs.
+#pragma once
+
+#include "backend/poller.hpp"
+
+#if EVLOOM_HAVE_EPOLL
+
+#include <poll.h>
+#include <sys/epoll.h>
+
+#include "sys/owned_fd.hpp"
+
+namespace evloom::backend {
+
+class epoll_poller : public poller {
+ public:
+  using poller::poller;
+
+  int reopen() override;
+  void destroy() override;
+  int change(int fd, bool fresh) override;
+  bool flush() override;
+  int wait(double timeout) override;
+  bool collect() override;
+  int fd() override { return epoll_.get(); }
+  bool watch_wake_fd(int fd) override;
+  bool set_alarm(double delay) override;
+
+ protected:
+  // True if the next wait is more than a call of epoll_wait.
+  bool has_detour() const { return !probes_.empty() || haunted_; }
+
+ private:
+  // Whether probing has lately saved more than it cost, for reading and for writing.
+  struct probe_account {
+    int credit = 32;
+    unsigned refusals = 0;
+
+    bool spend();
+    void earn();
+  };
+
+  static constexpr int inline_events = 16;
+
+  int fetch(int milliseconds);
+  int wait_with_probes();
+  int wait_past_ghosts(double timeout);
+  int block(double timeout);
+  bool deliver_events();
+  void discard(int fd, uint16_t generation);
+  void deliver_probes();
+  bool add_probe(int fd);
+  probe_account& account_for(const descriptor& entry);
+  int enrol(int fd);
+  int control(int operation, int fd, uint32_t events, uint64_t data);
+  int watch_edges(int fd, uint64_t token);
+
+  sys::owned_fd epoll_;
+  sys::owned_fd alarm_;
+  // Watches epoll_ for edges, so that a wait can sleep although ghosts keep epoll_ readable.
+  sys::owned_fd ghost_filter_;
+  bool haunted_ = false;
+  bool alarm_refused_ = false;
+  int found_ = 0;
+  uint32_t ghost_debt_ = 0;
+  // How many descriptors have interest.
+  uint32_t watched_ = 0;
+
+  // The probes of the coming wait. The first `carried_` were ready in the last one, and are not
+  // registered yet. There is always room for one more entry, the epoll descriptor.
+  sys::array<pollfd> probes_;
+  uint32_t carried_ = 0;
+  probe_account accounts_[2];
+
+  sys::array<epoll_event> larger_buffer_;
+  epoll_event* events_ = first_buffer_;
+  int capacity_ = inline_events;
+  epoll_event first_buffer_[inline_events];
+};
+
+}  // namespace evloom::backend
+
+#endif

@@ -1,0 +1,57 @@
+#include "backend/poller.hpp"
+
+namespace evloom::backend {
+namespace {
+
+struct choice {
+  unsigned backend;
+  bool by_default;
+  poller* (*create)(poller_host&);
+};
+
+constexpr choice choices[] = {
+#if EVLOOM_HAVE_IO_URING
+    // Some sandboxes kill a process that so much as tries it.
+    {EVBACKEND_IOURING, false, create_io_uring},
+#endif
+#if EVLOOM_HAVE_PORT
+    {EVBACKEND_PORT, true, create_port},
+#endif
+#if EVLOOM_HAVE_KQUEUE
+    // Beside epoll it is an emulation.
+    {EVBACKEND_KQUEUE, !EVLOOM_HAVE_EPOLL, create_kqueue},
+#endif
+#if EVLOOM_HAVE_EPOLL
+    {EVBACKEND_EPOLL, true, create_epoll},
+#endif
+    {EVBACKEND_POLL, true, create_poll},
+    {EVBACKEND_SELECT, true, create_select},
+};
+
+}  // namespace
+
+unsigned supported() {
+  unsigned backends = 0;
+  for (const choice& each : choices) backends |= each.backend;
+  return backends;
+}
+
+unsigned recommended() {
+  unsigned backends = 0;
+  for (const choice& each : choices) backends |= each.by_default ? each.backend : 0;
+  return backends;
+}
+
+poller* open(unsigned backend, poller_host& host, int& error) {
+  error = ENOSYS;
+  for (const choice& each : choices) {
+    if (each.backend != backend) continue;
+    poller* created = each.create(host);
+    error = created ? created->reopen() : ENOMEM;
+    if (!error) return created;
+    if (created) created->destroy();
+  }
+  return nullptr;
+}
+
+}  // namespace evloom::backend

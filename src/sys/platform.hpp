@@ -1,0 +1,30 @@
+// Which kernel interfaces this build uses. The build may set any of them.
+#pragma once
+
+#ifdef __linux__
+#define EVLOOM_ON_LINUX 1
+#else
+#define EVLOOM_ON_LINUX 0
+#endif
+
+// eventfd, timerfd, signalfd, inotify, ppoll, F_SETSIG and Linux's madvise values. Setting it to 0
+// on Linux takes the paths that other systems take.
+#ifndef EVLOOM_HAVE_LINUX_CALLS
+#define EVLOOM_HAVE_LINUX_CALLS EVLOOM_ON_LINUX
+#endif
+
+#ifndef EVLOOM_HAVE_EPOLL
+#define EVLOOM_HAVE_EPOLL EVLOOM_HAVE_LINUX_CALLS
+#endif
+
+#ifndef EVLOOM_HAVE_IO_URING
+#define EVLOOM_HAVE_IO_URING 0
+#endif
+
+#ifndef EVLOOM_HAVE_KQUEUE
+#define EVLOOM_HAVE_KQUEUE 0
+#endif
+
+#ifndef EVLOOM_HAVE_PORT
+#define EVLOOM_HAVE_PORT 0
+#endif
