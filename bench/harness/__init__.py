@@ -103,7 +103,7 @@ class Row:
     count_system_calls: bool = False
     #: Its label in the chart, if it is to appear there.
     chart: str = ""
-    #: False leaves it out of --brief: for a large size of a workload that a small one covers.
+    #: False: --brief runs only the subject. For a large size of a workload that a small one covers.
     brief: bool = True
 
 

@@ -102,19 +102,21 @@ def select(rows: Sequence[Row], options: argparse.Namespace) -> list[Row]:
     if unknown := peers - known - {"none"}:
         raise Failed(f"'{unknown.pop()}' is not one of: all, none, {', '.join(sorted(known))}")
 
-    return [
-        replace(
+    def adjust(row: Row) -> Row:
+        if options.brief:
+            row = replace(row, must=None, goal=None, noise=False, rounds=1, seconds=BRIEF_SECONDS)
+            if not row.brief:
+                row = replace(row, baseline=None, peers=(), count_system_calls=False, chart="")
+        return replace(
             row,
             peers=[peer for peer in row.peers if peer.name.lower() in peers],
-            noise=row.noise and NOISE in peers and not options.brief,
+            noise=row.noise and NOISE in peers,
             count_system_calls=row.count_system_calls and "syscalls" in peers,
-            rounds=options.rounds or (1 if options.brief else row.rounds),
-            seconds=options.seconds or (BRIEF_SECONDS if options.brief else row.seconds),
+            rounds=options.rounds or row.rounds,
+            seconds=options.seconds or row.seconds,
         )
-        for row in rows
-        if matches(row, only) and not matches(row, skip)
-        if row.brief or options.only or not options.brief
-    ]
+
+    return [adjust(row) for row in rows if matches(row, only) and not matches(row, skip)]
 
 
 def compile_programs(build: Build, rows: Sequence[Row]) -> None:

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from bench.harness import Contender, Failed, Row, number_in, run
 from bench.harness.results import NOISE, Result, Series
+from bench.harness.servers import SERVER_CPU
 
 #: A peer sits out the remaining rounds of a row once it has used this much time.
 PEER_ALLOWANCE_SECONDS = 0.4
@@ -54,7 +55,18 @@ def measure(row: Row, after_round: Callable[[], None]) -> Result:
 def count_system_calls(contender: Contender) -> dict[str, float]:
     """Runs the least work under strace, and counts within each pair of getppid() calls."""
     with tempfile.NamedTemporaryFile("r") as trace:
-        strace = ["strace", "-qq", "-e", "raw=all", "-o", trace.name]
+        # Each call is a round trip to the tracer, which is far quicker on one core.
+        strace = [
+            "taskset",
+            "-c",
+            str(SERVER_CPU),
+            "strace",
+            "-qq",
+            "-e",
+            "raw=all",
+            "-o",
+            trace.name,
+        ]
         output = run([*strace, *contender.argv, "seconds=0"], contender.env)
         names = re.findall(r"^(\w+)\(", trace.read(), re.MULTILINE)
     calls: Counter[str] = Counter()

@@ -59,7 +59,7 @@ class Run:
                     "figure": figure(row, result),
                     "must": row.must,
                     "goal": row.goal,
-                    "verdict": "" if self.brief else verdict(row, result),
+                    "verdict": verdict(row, result),
                     "contenders": {name: asdict(series) for name, series in result.items()},
                 },
                 ensure_ascii=False,

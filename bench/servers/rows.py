@@ -1,0 +1,90 @@
+"""The distribution's own servers, unmodified, on each libev.so.4: CPU per request."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from bench.harness import Build, Contender, Row
+from bench.harness.servers import (
+    HOST,
+    LOAD_CPU,
+    SERVER_CPU,
+    Server,
+    free_port,
+    h2load_cpu_per_request,
+    load,
+    serve,
+)
+
+ECHO_CONNECTIONS = 50
+
+
+@contextmanager
+def file_server(library: Path, cpu: int) -> Iterator[tuple[Server, int]]:
+    with tempfile.TemporaryDirectory() as site:
+        Path(site, "index.html").write_bytes(b"x" * 1024)
+        port = free_port()
+        argv = ["/usr/sbin/nghttpd", "--no-tls", "-d", site, "-a", HOST, str(port)]
+        with serve(argv, port, library=library, cpu=cpu) as server:
+            yield server, port
+
+
+def nghttpd(_build: Build, library: Path, seconds: float) -> float:
+    with file_server(library, SERVER_CPU) as (server, port):
+        return h2load_cpu_per_request(server, f"http://{HOST}:{port}/index.html", seconds)
+
+
+def nghttpx(build: Build, library: Path, seconds: float) -> float:
+    # The origin is part of the load, so it is the same for both: on libev, on the load's core.
+    with file_server(build.libev, LOAD_CPU) as (_, origin):
+        port = free_port()
+        argv = [
+            "/usr/sbin/nghttpx",
+            f"--conf={os.devnull}",
+            f"--frontend={HOST},{port};no-tls",
+            f"--backend={HOST},{origin};;proto=h2",
+            "--single-process",
+        ]
+        with serve(argv, port, library=library) as server:
+            return h2load_cpu_per_request(server, f"http://{HOST}:{port}/index.html", seconds)
+
+
+def gevent(build: Build, library: Path, seconds: float) -> float:
+    port = free_port()
+    argv = [sys.executable, "-I", str(Path(__file__).with_name("gevent_echo.py")), str(port)]
+    client = [
+        str(build.program("bench_echo_load")),
+        f"port={port}",
+        f"connections={ECHO_CONNECTIONS}",
+    ]
+    rounds = max(10, round(seconds * 1000))
+    with serve(argv, port, library=library, env={"GEVENT_LOOP": "libev-cext"}) as server:
+        load([*client, "rounds=10"])
+        before = server.cpu_seconds()
+        load([*client, f"rounds={rounds}"])
+        return (server.cpu_seconds() - before) / (rounds * ECHO_CONNECTIONS) * 1e6
+
+
+def rows(build: Build) -> Iterator[Row]:
+    targets = ["bench_ev", "bench_echo_load"]
+    for measure, title in [
+        (nghttpd, "nghttpd under h2load"),
+        (nghttpx, "nghttpx under h2load"),
+        (gevent, "gevent echo server"),
+    ]:
+        yield Row(
+            name=f"server-{measure.__name__}",
+            title=title,
+            table="servers",
+            unit="µs",
+            subject=Contender("evloom", partial(measure, build, build.evloom), targets),
+            baseline=Contender("libev", partial(measure, build, build.libev), targets),
+            must=1.02,
+            goal=0.90,
+            seconds=0.2,
+            chart=title,
+        )
