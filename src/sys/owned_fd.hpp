@@ -22,6 +22,8 @@ class owned_fd {
   // False once the program has closed the number. Costs a system call.
   bool is_still_ours() const;
   void close();
+  // For a descriptor that is known to be gone.
+  void forget() { fd_ = -1; }
 
  private:
   int fd_ = -1;

@@ -1,0 +1,316 @@
+// The kqueue backend, for macOS and the BSDs.
+//
+// Changes travel with the next wait, so an iteration is one system call. A descriptor that loses
+// all interest keeps its filters until one fires, because it is usually closed first, which removes
+// them for free. What kqueue refuses or gets wrong goes to select, which then also does the
+// waiting.
+#include "backend/poller.hpp"
+
+#if EVLOOM_HAVE_KQUEUE
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/types.h>
+
+// From here on EV_ERROR is kqueue's flag, a macro that hides the enumerator in ev.h.
+#include <sys/event.h>
+
+#include "backend/poll_events.hpp"
+#include "sys/owned_fd.hpp"
+#include "sys/process.hpp"
+
+namespace evloom::backend {
+namespace {
+
+// The bits of descriptor::state.
+enum : uint8_t {
+  // The filters that the kernel has, unless the number was closed since.
+  registered = EV_READ | EV_WRITE,
+  // select watches it.
+  diverted = 0x04,
+  // The kind of file is known.
+  examined = 0x08,
+};
+
+// How often an outer loop, which sees only the queue, is woken to look at diverted descriptors.
+constexpr int tick_milliseconds = 10;
+
+using kernel_event = struct kevent;
+
+kernel_event filter_change(int fd, int direction, unsigned flags) {
+  kernel_event change{};
+  change.ident = static_cast<uintptr_t>(fd);
+  change.filter = direction == EV_READ ? EVFILT_READ : EVFILT_WRITE;
+  change.flags = flags;
+  return change;
+}
+
+// A select poller for a few descriptors and the queue, with a table of its own.
+class diversion final : private poller_host {
+ public:
+  explicit diversion(poller_host& loop) : loop_(loop) {}
+  diversion(const diversion&) = delete;
+  diversion& operator=(const diversion&) = delete;
+  ~diversion() { reset(-1); }
+
+  bool empty() const { return count_ == 0; }
+
+  void reset(int queue) {
+    if (select_) select_->destroy();
+    select_ = nullptr;
+    descriptors.clear();
+    count_ = 0;
+    queue_ = queue;
+  }
+
+  int watch(int fd, int wanted) {
+    if (!select_) select_ = create_select(*this);
+    if (!select_) return ENOMEM;
+    if (wanted && empty()) {
+      if (const int error = set_interest(queue_, EV_READ)) return error;
+    }
+    const bool watched = static_cast<uint32_t>(fd) < descriptors.size() && descriptors[fd].wanted;
+    const int error = set_interest(fd, wanted);
+    if (!error) count_ += (wanted != 0) - watched;
+    return error;
+  }
+
+  int wait(double timeout) {
+    const int result = select_->wait(timeout);
+    has_results_ = result == 0;
+    return result;
+  }
+
+  void collect() {
+    if (has_results_ && select_) select_->collect();
+    has_results_ = false;
+  }
+
+ private:
+  int set_interest(int fd, int wanted) {
+    if (!descriptors.extend(size_t{1} + fd)) return ENOMEM;
+    const int before = descriptors[fd].wanted;
+    descriptors[fd].wanted = wanted;
+    const int error = select_->change(fd, true);
+    if (error) descriptors[fd].wanted = before;
+    return error;
+  }
+
+  void ready(int fd, int events) override {
+    if (fd != queue_) loop_.ready(fd, events);
+  }
+
+  void broken(int fd, int errnum) override {
+    if (fd != queue_) loop_.broken(fd, errnum);
+  }
+
+  poller_host& loop_;
+  poller* select_ = nullptr;
+  int queue_ = -1;
+  int count_ = 0;
+  bool has_results_ = false;
+};
+
+class kqueue_poller final : public poller {
+ public:
+  explicit kqueue_poller(poller_host& host) : poller(host), diversion_(host) {}
+
+  int reopen() override {
+    forget_inherited_queue();
+    changes_.clear();
+    filters_ = 0;
+    ticking_ = wants_flush = wants_reopen = false;
+    // Opening first gives the new queue a new number, which tells an outer loop to register it.
+    int error = open_queue();
+    if (error && queue_.is_open()) {
+      queue_.close();
+      error = open_queue();
+    }
+    diversion_.reset(queue_.get());
+    return error;
+  }
+
+  void destroy() override {
+    forget_inherited_queue();
+    sys::destroy(this);
+  }
+
+  int change(int fd, bool fresh) override {
+    if (!queue_.is_open()) return EBADF;
+    descriptor& entry = host_.descriptors[fd];
+    if ((entry.state & diverted) && (fresh || !entry.wanted)) {
+      diversion_.watch(fd, 0);
+      entry.state &= ~diverted;
+    }
+    if (fresh) entry.state &= ~examined;
+    if (!entry.wanted) return 0;
+    wants_flush = true;
+    if (entry.state & diverted) return diversion_.watch(fd, entry.wanted);
+    return entry.state & examined ? adjust(fd, entry.state & registered) : examine(fd);
+  }
+
+  bool flush() override {
+    // Alone, the changes can go with the wait.
+    if (exposed || !diversion_.empty()) apply_changes();
+    if (exposed || ticking_) set_ticking(exposed && !diversion_.empty());
+    wants_flush = !changes_.empty() || !diversion_.empty();
+    return false;
+  }
+
+  int wait(double timeout) override {
+    if (diversion_.empty()) return fetch(timeout);
+    int result = diversion_.wait(timeout);
+    if (result != 0) return result;
+    result = fetch(0);
+    return result == ETIMEDOUT || result == EINTR ? 0 : result;
+  }
+
+  bool collect() override {
+    // A call that reports refused changes reports nothing else, and others may have been ready.
+    if (deliver()) {
+      if (wait(0) != 0) return false;
+      deliver();
+    }
+    diversion_.collect();
+    return false;
+  }
+
+  int fd() override { return queue_.get(); }
+
+ private:
+  int open_queue() {
+    if (!make_room(0)) return ENOMEM;
+    const int opened = kqueue();
+    if (opened >= 0) fcntl(opened, F_SETFD, FD_CLOEXEC);
+    return queue_.adopt(opened);
+  }
+
+  // A child does not inherit the queue, so the number may already mean another one.
+  void forget_inherited_queue() {
+    const uint32_t epoch = sys::process_epoch();
+    if (epoch != opened_in_epoch_) queue_.forget();
+    opened_in_epoch_ = epoch;
+  }
+
+  // One call then has room for an answer to every change, and for every filter and the tick.
+  bool make_room(uint32_t more_changes) {
+    return changes_.reserve_more(more_changes) &&
+           events_.reserve(size_t{1} + filters_ + changes_.size() + more_changes);
+  }
+
+  // The read filter of a file stays silent at its end, where poll and select call it ready.
+  int examine(int fd) {
+    struct stat status {};
+    if (fstat(fd, &status) != 0 || S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) {
+      return divert(fd);
+    }
+    const int error = adjust(fd, 0);
+    if (!error) host_.descriptors[fd].state |= examined;
+    return error;
+  }
+
+  // `certain` are the filters known to be in the kernel.
+  int adjust(int fd, int certain) {
+    if (!make_room(2)) return ENOMEM;
+    descriptor& entry = host_.descriptors[fd];
+    for (int direction = EV_READ; direction <= EV_WRITE; ++direction) {
+      if (!((entry.wanted ^ certain) & direction)) continue;
+      const bool add = entry.wanted & direction;
+      changes_.push_reserved(filter_change(fd, direction, add ? EV_ADD : EV_DELETE));
+      record(entry, direction, add);
+    }
+    return 0;
+  }
+
+  void record(descriptor& entry, int direction, bool present) {
+    filters_ += present - ((entry.state & direction) != 0);
+    entry.state = present ? entry.state | direction : entry.state & ~direction;
+  }
+
+  // The systems refuse terminals, devices and pipes without a reader, each with its own errno
+  // value. select takes any descriptor that is open, and says so if it is not.
+  int divert(int fd) {
+    descriptor& entry = host_.descriptors[fd];
+    const int error = diversion_.watch(fd, entry.wanted);
+    if (!error) entry.state = (entry.state | diverted) & ~examined;
+    wants_flush = true;
+    return error;
+  }
+
+  int fetch(double timeout) {
+    const timespec limit = sys::to_timespec(timeout);
+    const int count =
+        kevent(queue_.get(), changes_.begin(), static_cast<int>(changes_.size()), events_.begin(),
+               static_cast<int>(events_.capacity()), timeout < 0 ? nullptr : &limit);
+    const int result = wait_result(count);
+    // After EINTR all the changes have been applied. After another failure nobody knows which.
+    if (count < 0 && result != EINTR && !changes_.empty()) wants_reopen = true;
+    changes_.clear();
+    events_.set_size(count < 0 ? 0 : count);
+    return result;
+  }
+
+  // With a receipt for every change, the call collects no events.
+  void apply_changes() {
+    if (changes_.empty()) return;
+    for (kernel_event& change : changes_) change.flags |= EV_RECEIPT;
+    fetch(0);
+    deliver();
+  }
+
+  void set_ticking(bool ticking) {
+    if (ticking == ticking_) return;
+    kernel_event tick{};
+    tick.filter = EVFILT_TIMER;
+    tick.flags = ticking ? EV_ADD : EV_DELETE;
+    tick.data = tick_milliseconds;
+    if (apply_now(tick) || !ticking) ticking_ = ticking;
+  }
+
+  bool apply_now(const kernel_event& change) {
+    const timespec no_wait{};
+    return kevent(queue_.get(), &change, 1, nullptr, 0, &no_wait) == 0;
+  }
+
+  // Returns true if the events were answers to changes.
+  bool deliver() {
+    bool answers = false;
+    for (const kernel_event& event : events_) {
+      if (event.filter == EVFILT_TIMER) continue;
+      const auto fd = static_cast<int>(event.ident);
+      const int direction = event.filter == EVFILT_READ ? EV_READ : EV_WRITE;
+      descriptor& entry = host_.descriptors[fd];
+      const bool wanted = (entry.wanted & direction) && !(entry.state & diverted);
+      if (event.flags & EV_ERROR) {
+        answers = true;
+        if (event.data == 0) continue;
+        record(entry, direction, false);
+        if (const int error = wanted ? divert(fd) : 0) host_.broken(fd, error);
+      } else if (wanted) {
+        host_.ready(fd, direction);
+      } else {
+        record(entry, direction, false);
+        apply_now(filter_change(fd, direction, EV_DELETE));
+      }
+    }
+    events_.clear();
+    return answers;
+  }
+
+  sys::owned_fd queue_;
+  uint32_t opened_in_epoch_ = 0;
+  // Never fewer than the kernel has.
+  uint32_t filters_ = 0;
+  bool ticking_ = false;
+  sys::array<kernel_event> changes_;
+  sys::array<kernel_event> events_;
+  diversion diversion_;
+};
+
+}  // namespace
+
+poller* create_kqueue(poller_host& host) { return sys::create<kqueue_poller>(host); }
+
+}  // namespace evloom::backend
+
+#endif

@@ -1,0 +1,164 @@
+// Follows descriptors through close, dup2, fcntl and fork. The linker's --wrap sends those here.
+#include "kernel.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+#include <map>
+
+extern "C" {
+int __real_close(int fd);
+int __real_dup2(int from, int to);
+int __real_fcntl(int fd, int command, ...);
+int __real_fcntl64(int fd, int command, ...);
+}
+
+namespace evloom::model {
+namespace {
+
+std::mutex kernel_mutex;
+
+// Never destroyed, because descriptors are closed until the very end.
+std::map<int, std::shared_ptr<kernel_object>>& objects() {
+  static auto* const table = new std::map<int, std::shared_ptr<kernel_object>>;
+  return *table;
+}
+
+void enter_child() {
+  std::erase_if(objects(), [](const auto& entry) {
+    entry.second->inherited = true;
+    if (entry.second->survives_fork()) return false;
+    close_unseen(entry.first);
+    return true;
+  });
+  kernel_mutex.unlock();
+}
+
+[[gnu::constructor]] void follow_forks() {
+  pthread_atfork([] { kernel_mutex.lock(); }, [] { kernel_mutex.unlock(); }, enter_child);
+}
+
+void before_close(int fd) {
+  for (const auto& [number, object] : objects()) {
+    if (!object->inherited) object->descriptor_closed(fd);
+  }
+  const auto closed = objects().extract(fd);
+  if (!closed) return;
+  closed.mapped()->handle = -1;
+  for (const auto& [number, object] : objects()) {
+    if (object == closed.mapped()) object->handle = number;
+  }
+}
+
+int after_duplicate(int from, int duplicate) {
+  if (auto object = duplicate < 0 ? nullptr : find_object(from)) objects()[duplicate] = object;
+  return duplicate;
+}
+
+int follow_fcntl(int (*real)(int, int, ...), int fd, int command, va_list rest) {
+  void* argument = va_arg(rest, void*);
+  if (command != F_DUPFD && command != F_DUPFD_CLOEXEC) return real(fd, command, argument);
+  const auto lock = lock_kernel();
+  return after_duplicate(fd, real(fd, command, argument));
+}
+
+}  // namespace
+
+int kernel_object::watch(int fd, unsigned events) const {
+  epoll_event interest{};
+  interest.events = events;
+  interest.data.fd = fd;
+  if (epoll_ctl(handle, events ? EPOLL_CTL_MOD : EPOLL_CTL_DEL, fd, &interest) == 0) return 0;
+  if (!events) return 0;
+  return epoll_ctl(handle, EPOLL_CTL_ADD, fd, &interest) == 0 ? 0 : errno;
+}
+
+std::vector<epoll_event> kernel_object::ready(size_t most) const {
+  std::vector<epoll_event> events(most + 1);
+  const int count = epoll_wait(handle, events.data(), static_cast<int>(events.size()), 0);
+  events.resize(count < 0 ? 0 : count);
+  return events;
+}
+
+int kernel_object::sleep(std::unique_lock<std::mutex>& lock, timespec* remaining) const {
+  if (remaining && remaining->tv_sec == 0 && remaining->tv_nsec == 0) return ETIME;
+  pollfd set{handle, POLLIN, 0};
+  lock.unlock();
+  // Unlike its libc wrapper, the system call leaves the remaining time in its argument. Tests may
+  // have replaced the clock.
+  const long count = syscall(SYS_ppoll, &set, 1, remaining, nullptr, 0);
+  lock.lock();
+  return count > 0 ? 0 : count == 0 ? ETIME : EINTR;
+}
+
+std::unique_lock<std::mutex> lock_kernel() { return std::unique_lock(kernel_mutex); }
+
+int install(std::shared_ptr<kernel_object> object) {
+  const int fd = object->handle = epoll_create1(0);
+  if (fd >= 0) objects()[fd] = std::move(object);
+  return fd;
+}
+
+std::shared_ptr<kernel_object> find_object(int fd) {
+  const auto found = objects().find(fd);
+  return found == objects().end() ? nullptr : found->second;
+}
+
+bool is_open(int fd) { return __real_fcntl(fd, F_GETFD) >= 0; }
+
+void close_unseen(int fd) { __real_close(fd); }
+
+int fail(int errnum) {
+  errno = errnum;
+  return -1;
+}
+
+void require(bool condition, const char* rule) {
+  if (condition) return;
+  std::fprintf(stderr, "kernel model: a call broke the rule that %s\n", rule);
+  std::abort();
+}
+
+void require_valid(const timespec* timeout) {
+  // The upper limit is macOS's.
+  require(!timeout || (timeout->tv_sec >= 0 && timeout->tv_sec <= 100'000'000 &&
+                       timeout->tv_nsec >= 0 && timeout->tv_nsec < 1'000'000'000),
+          "a timeout is within range");
+}
+
+extern "C" int __wrap_close(int fd) {
+  const auto lock = lock_kernel();
+  before_close(fd);
+  return __real_close(fd);
+}
+
+extern "C" int __wrap_dup2(int from, int to) {
+  const auto lock = lock_kernel();
+  if (from != to && is_open(from)) before_close(to);
+  return after_duplicate(from, __real_dup2(from, to));
+}
+
+extern "C" int __wrap_fcntl(int fd, int command, ...) {
+  va_list rest;
+  va_start(rest, command);
+  const int result = follow_fcntl(__real_fcntl, fd, command, rest);
+  va_end(rest);
+  return result;
+}
+
+extern "C" int __wrap_fcntl64(int fd, int command, ...) {
+  va_list rest;
+  va_start(rest, command);
+  const int result = follow_fcntl(__real_fcntl64, fd, command, rest);
+  va_end(rest);
+  return result;
+}
+
+}  // namespace evloom::model
