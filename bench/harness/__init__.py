@@ -21,21 +21,26 @@ A program measures once. It is given `seconds=S` as its last argument, works for
 checks that the work was done and prints one JSON object, such as {"value": 12.5}. If it cannot run
 on this machine, it says why on stderr and exits with 77. Any other failure fails the suite.
 
-For anything else, give `Contender` a function. `bench.harness.servers` helps to measure a server.
+For anything else, give `Contender` a function, or a generator (see `Turns`).
+`bench.harness.servers` helps to measure a server.
 """
 
 import json
 import os
+import select
 import shlex
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-__all__ = ["Build", "Contender", "Failed", "Row", "Unavailable", "environment", "program", "run"]
-
 EXIT_UNAVAILABLE = 77
 TIME_LIMIT_SECONDS = 120
+
+
+#: A measurement in parts. At each `yield` the other contenders take a turn, so that even the
+#: machine's brief changes of speed reach them all alike. Yield once more before cleaning up.
+Turns = Generator[None, None, float]
 
 
 class Failed(Exception):
@@ -67,7 +72,7 @@ class Contender:
 
     name: str
     #: Works for about the given seconds and returns one figure, in the row's unit.
-    measure: Callable[[float], float]
+    measure: Callable[[float], float | Turns]
     #: The CMake targets that it needs.
     targets: Sequence[str] = ()
     #: The command behind `measure`, if it is a single one.
@@ -128,11 +133,35 @@ def run(argv: Sequence[str | Path], env: Mapping[str, str] | None = None) -> str
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise Failed(str(error)) from error
-    if done.returncode == EXIT_UNAVAILABLE:
-        raise Unavailable(done.stderr.strip())
-    if done.returncode != 0:
-        raise Failed(f"{shlex.join(words)} ended with {done.returncode}: {done.stderr.strip()}")
+    check_status(words, done.returncode, done.stderr)
     return done.stdout
+
+
+def check_status(argv: Sequence[str], status: int, errors: str) -> None:
+    if status == EXIT_UNAVAILABLE:
+        raise Unavailable(errors.strip())
+    if status != 0:
+        raise Failed(f"{shlex.join(argv)} ended with {status}: {errors.strip()}")
+
+
+def run_in_turns(argv: Sequence[str], env: Mapping[str, str]) -> Turns:
+    """Runs a program that pauses by printing an empty line, and goes on when it reads one."""
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        argv, env=environment(env), stdin=pipe, stdout=pipe, stderr=pipe, text=True
+    ) as process:
+        assert process.stdin and process.stdout and process.stderr
+        try:
+            while select.select([process.stdout], [], [], TIME_LIMIT_SECONDS)[0]:
+                if (line := process.stdout.readline()) != "\n":
+                    errors = process.stderr.read()
+                    check_status(argv, process.wait(), errors)
+                    return number_in(line, "value")
+                yield
+                print(file=process.stdin, flush=True)
+            raise Failed(f"{shlex.join(argv)} hangs")
+        finally:
+            process.kill()
 
 
 def number_in(output: str, key: str) -> float:
@@ -151,12 +180,18 @@ def program(
     library: Path | None = None,
     env: Mapping[str, str] | None = None,
     key: str = "value",
+    turns: int = 0,
 ) -> Contender:
-    """A contender that runs `target`, on the libev.so.4 in the folder `library` if one is given."""
+    """A contender that runs `target`, on the libev.so.4 in the folder `library` if one is given.
+
+    With `turns`, the program is also given `turns=N`, and pauses as `run_in_turns` says.
+    """
     argv = [str(build.program(target)), *arguments]
     variables = dict(env or {}) | ({"LD_LIBRARY_PATH": str(library)} if library else {})
 
-    def measure(seconds: float) -> float:
+    def measure(seconds: float) -> float | Turns:
+        if turns:
+            return run_in_turns([*argv, f"turns={turns}", f"seconds={seconds}"], variables)
         return number_in(run([*argv, f"seconds={seconds}"], variables), key)
 
     return Contender(name, measure, [target], argv, variables)

@@ -76,8 +76,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--seconds must be above 0, and 30 at most")
     if options.publish and (options.brief or options.libev):
         parser.error("--publish needs a real run against libev: no --brief, no --libev")
-    for folder in filter(None, [options.evloom, options.libev]):
-        if not (folder / "libev.so.4").exists():
+    for folder in (options.evloom, options.libev):
+        if folder and not (folder / "libev.so.4").exists():
             parser.error(f"there is no libev.so.4 in {folder}")
     return options
 
@@ -183,7 +183,7 @@ def show(run: Run, rows: Sequence[Row]) -> None:
     measured = run.measured(rows)
     for name in dict.fromkeys(row.table for row, _ in measured):
         part = [(row, result) for row, result in measured if row.table == name]
-        lines = tables.figures(part, by_name=True, judged=not run.brief)
+        lines = tables.figures(part, by_name=True)
         console.print(tables.for_terminal(name, lines))
     if lines := tables.system_calls(measured, by_name=True):
         console.print(tables.for_terminal("system calls per event", lines))

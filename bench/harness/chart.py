@@ -41,7 +41,7 @@ def draw(measured: Measured, path: Path) -> bool:
         ]
         if points:
             style = {"marker": marker, "color": colour, "edgecolors": "white", "zorder": 3}
-            legend.append(axes.scatter(*zip(*points), s=50, label=name, **style))
+            legend.append(axes.scatter(*zip(*points, strict=True), s=50, label=name, **style))
 
     axes.axvspan(EDGE, EDGE + 0.24, color="#f0f0f0")
     axes.set_xlim(0, EDGE + 0.24)

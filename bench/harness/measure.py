@@ -4,10 +4,11 @@ import re
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
 
-from bench.harness import Contender, Failed, Row, number_in, run
+from bench.harness import Contender, Failed, Row, Turns, number_in, run
 from bench.harness.results import NOISE, Result, Series
 from bench.harness.servers import SERVER_CPU
 
@@ -23,6 +24,31 @@ def contenders(row: Row) -> list[Contender]:
     return [row.subject, *([row.baseline] if row.baseline else []), *row.peers]
 
 
+def as_turns(contender: Contender, seconds: float) -> Turns:
+    outcome = contender.measure(seconds)
+    return (yield from outcome) if isinstance(outcome, Generator) else outcome
+
+
+def play_round(
+    order: Sequence[Contender], seconds: float, spent: dict[str, float]
+) -> dict[str, float]:
+    """Gives each contender a turn until all have finished, and adds the time to `spent`."""
+    values: dict[str, float] = {}
+    with ExitStack() as stack:
+        playing = {
+            each.name: stack.enter_context(closing(as_turns(each, seconds))) for each in order
+        }
+        while waiting := [name for name in playing if name not in values]:
+            for name in waiting:
+                start = time.monotonic()
+                try:
+                    next(playing[name])
+                except StopIteration as finished:
+                    values[name] = finished.value
+                spent[name] += time.monotonic() - start
+    return values
+
+
 def measure(row: Row, after_round: Callable[[], None]) -> Result:
     # The baseline runs between the two that are compared with it most finely.
     core = [row.subject]
@@ -33,11 +59,7 @@ def measure(row: Row, after_round: Callable[[], None]) -> Result:
 
     for index in range(row.rounds):
         order = core + [peer for peer in row.peers if spent[peer.name] < PEER_ALLOWANCE_SECONDS]
-        values = {}
-        for contender in reversed(order) if index % 2 else order:
-            start = time.monotonic()
-            values[contender.name] = contender.measure(row.seconds)
-            spent[contender.name] += time.monotonic() - start
+        values = play_round(order[::-1] if index % 2 else order, row.seconds, spent)
         if row.baseline and values[row.baseline.name] <= 0:
             raise Failed(f"the baseline measured {values[row.baseline.name]}")
         for name, value in values.items():

@@ -2,10 +2,11 @@
 
 port = free_port()
 with serve(["nghttpd", "--no-tls", "-a", HOST, str(port)], port, library=build.evloom) as server:
-    microseconds = h2load_cpu_per_request(server, f"http://{HOST}:{port}/", seconds)
+    return (yield from cpu_per_request(server, partial(h2load, url), seconds))
 """
 
 import ctypes
+import math
 import os
 import re
 import signal
@@ -13,15 +14,19 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from bench.harness import Failed, environment, run
+from bench.harness import Failed, Turns, environment, run
 
 HOST = "127.0.0.1"
 PATIENCE_SECONDS = 20
+WARM_UP_REQUESTS = 500
+REQUESTS_PER_TURN = 1500
+ASSUMED_REQUESTS_PER_SECOND = 50_000
 SERVER_CPU = max(os.sched_getaffinity(0))
 LOAD_CPU = min(os.sched_getaffinity(0))
 
@@ -109,17 +114,31 @@ def load(argv: Sequence[str | Path]) -> str:
     return run(["taskset", "-c", str(LOAD_CPU), *argv])
 
 
-def h2load_cpu_per_request(server: Server, url: str, seconds: float) -> float:
-    """The server's CPU microseconds per request: 50 connections, one request at a time on each."""
+def h2load(url: str, count: int) -> None:
+    """Makes `count` requests over 50 connections, one at a time on each."""
+    output = load(["h2load", "-c", "50", "-m", "1", "-n", str(count), url])
+    if not re.search(rf"\b{count} succeeded.*\b{count} 2xx", output, re.DOTALL):
+        raise Failed(f"not every request was answered:\n{output}")
 
-    def request(count: int) -> None:
-        output = load(["h2load", "-c", "50", "-m", "1", "-n", str(count), url])
-        if not re.search(rf"\b{count} succeeded.*\b{count} 2xx", output, re.DOTALL):
-            raise Failed(f"not every request was answered:\n{output}")
 
-    # A fixed count gives every contender the same work. It suits about 50,000 requests a second.
-    count = max(500, round(seconds * 50_000))
-    request(500)
+def cpu_per_request(server: Server, request: Callable[[int], object], seconds: float) -> Turns:
+    """The server's CPU microseconds for each request that `request(count)` makes."""
+    # Fixed counts give every contender the same work.
+    turns = math.ceil(seconds * ASSUMED_REQUESTS_PER_SECOND / REQUESTS_PER_TURN)
+    request(WARM_UP_REQUESTS)
+    yield
     before = server.cpu_seconds()
-    request(count)
-    return (server.cpu_seconds() - before) / count * 1e6
+    for _ in range(turns):
+        request(REQUESTS_PER_TURN)
+        yield
+    return (server.cpu_seconds() - before) / (turns * REQUESTS_PER_TURN) * 1e6
+
+
+def h2load_cpu_per_request(server: Server, url: str, seconds: float) -> float:
+    """`cpu_per_request` under h2load, in one go."""
+    turns = cpu_per_request(server, partial(h2load, url), seconds)
+    try:
+        while True:
+            next(turns)
+    except StopIteration as finished:
+        return float(finished.value)

@@ -38,7 +38,7 @@ def target(row: Row, value: float | None) -> str:
     return f"≥ {text}" if row.higher_is_better else text
 
 
-def figures(measured: Measured, *, by_name: bool = False, judged: bool = True) -> Lines:
+def figures(measured: Measured, *, by_name: bool = False) -> Lines:
     baselines = {row.baseline.name for row, _ in measured if row.baseline}
     shared_baseline = baselines.pop() if len(baselines) == 1 else None
     peers = list(dict.fromkeys(peer.name for row, _ in measured for peer in row.peers))
@@ -59,7 +59,7 @@ def figures(measured: Measured, *, by_name: bool = False, judged: bool = True) -
             "Ratio": with_spread(subject) if row.baseline else "",
             "Must": target(row, row.must),
             "Goal": target(row, row.goal),
-            "Verdict": judgement if judged else "",
+            "Verdict": judgement,
             "Noise": with_spread(result[NOISE]) if NOISE in result else "",
         }
         for name in peers:

@@ -46,7 +46,7 @@ constexpr workload workloads[] = {
   std::string usage = "usage: WORKLOAD [NAME=NUMBER...] [seconds=1]\n";
   for (const workload& each : workloads) {
     if (!words.empty() && words[0] == std::string(each.name)) {
-      const settings given(each.defaults + std::string(" seconds=1"), words.subspan(1));
+      const settings given(each.defaults + std::string(" seconds=1 turns=1"), words.subspan(1));
       raise_descriptor_limit();
       pin_to_core(0);
       lib::check_setup();

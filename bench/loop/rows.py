@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from bench.harness import Build, Contender, Row, program, run
@@ -16,11 +17,6 @@ SIZES = {
     "100k": 100_000,
     "1m": 1_000_000,
     "10m": 10_000_000,
-}
-RESETS = {
-    "restart": ("restart", "Stop and start"),
-    "again": ("again", "Again, same timeout"),
-    "mixed": ("again mixed=1", "Again, mixed timeouts"),
 }
 RESET_TARGETS = {"10": (0.90, 0.40), "1k": (0.65, 0.25), "100k": (0.60, 0.20), "1m": (0.60, 0.20)}
 CHART = {
@@ -40,8 +36,31 @@ CHART = {
     "empty": "Empty iteration",
     "feed": "Feed and invoke",
 }
+#: These workloads can pause every millisecond or two, so their contenders take many turns a round.
+FINE_GRAINED = {
+    "restart",
+    "again",
+    "expiry",
+    "chain",
+    "toggle",
+    "tcp",
+    "empty",
+    "round-trip",
+    "one-of-many",
+    "feed",
+    "loops",
+}
+TURNS = 20
 #: No workload that was chosen to hurt may cost more than this.
 WORST_LOSS = 1.10
+
+
+def turns_for(command: str) -> int:
+    workload, _, arguments = command.partition(" ")
+    settings = dict(word.split("=") for word in arguments.split())
+    # Contenders with this many timers would push one another out of the last-level cache.
+    crowded = float(settings.get("timers", 0)) >= SIZES["100k"]
+    return TURNS if workload in FINE_GRAINED and not crowded else 0
 
 
 class Table:
@@ -51,9 +70,19 @@ class Table:
         self.build = build
         self.name = name
 
+    def contender(
+        self,
+        name: str,
+        target: str,
+        command: str,
+        library: Path | None = None,
+        env: dict[str, str] | None = None,
+    ) -> Contender:
+        words, turns = command.split(), turns_for(command)
+        return program(name, self.build, target, *words, library=library, env=env, turns=turns)
+
     def ours(self, command: str, env: dict[str, str] | None = None) -> Contender:
-        words = command.split()
-        return program("evloom", self.build, "bench_ev", *words, library=self.build.evloom, env=env)
+        return self.contender("evloom", "bench_ev", command, self.build.evloom, env)
 
     def row(
         self,
@@ -69,15 +98,14 @@ class Table:
         brief: bool = True,
         system_calls: bool = False,
     ) -> Row:
-        build, words = self.build, command.split()
         return Row(
             name=name,
             title=title,
             table=self.name,
             unit=unit,
             subject=self.ours(command),
-            baseline=program("libev", build, "bench_ev", *words, library=build.libev),
-            peers=[program(peer, build, f"bench_{peer.lower()}", *words) for peer in peers],
+            baseline=self.contender("libev", "bench_ev", command, self.build.libev),
+            peers=[self.contender(peer, f"bench_{peer.lower()}", command) for peer in peers],
             must=must,
             goal=goal,
             rounds=rounds,
@@ -88,23 +116,37 @@ class Table:
 
 
 def rounds_for(timers: int) -> int:
-    return 9 if timers < SIZES["100k"] else 7 if timers < SIZES["1m"] else 3
+    return 7 if timers < SIZES["1m"] else 3
+
+
+def reset(table: Table, name: str, title: str, command: str, size: str) -> Row:
+    count = SIZES[size]
+    must, goal = RESET_TARGETS.get(size, (None, None))
+    return table.row(
+        name,
+        f"{title}, {count:,} timers",
+        f"{command} timers={count}",
+        must,
+        goal,
+        peers=WITH_FLOOR,
+        rounds=rounds_for(count),
+        brief=count < SIZES["1m"],
+    )
+
+
+def growth(table: Table) -> Iterator[Row]:
+    for size in SIZES:
+        name = f"timer-restart-{size}" if size in RESET_TARGETS else f"growth-{size}"
+        row = reset(table, name, "Stop and start", "restart", size)
+        # At this size libev alone takes a quarter of a minute.
+        yield replace(row, peers=(), noise=False, rounds=1) if size == "10m" else row
 
 
 def timers(table: Table) -> Iterator[Row]:
-    for kind, (command, title) in RESETS.items():
-        for size, (must, goal) in RESET_TARGETS.items():
-            count = SIZES[size]
-            yield table.row(
-                f"timer-{kind}-{size}",
-                f"{title}, {count:,} timers",
-                f"{command} timers={count}",
-                must,
-                goal,
-                peers=WITH_FLOOR,
-                rounds=rounds_for(count),
-                brief=count < SIZES["1m"],
-            )
+    for size in RESET_TARGETS:
+        yield reset(table, f"timer-again-{size}", "Again, same timeout", "again", size)
+    for size in RESET_TARGETS:
+        yield reset(table, f"timer-mixed-{size}", "Again, mixed timeouts", "again mixed=1", size)
     for size, batch in [("1k", 100), ("100k", 1_000), ("1m", 10_000)]:
         count = SIZES[size]
         yield table.row(
@@ -125,49 +167,16 @@ def timers(table: Table) -> Iterator[Row]:
 
 
 def sockets(table: Table) -> Iterator[Row]:
-    # The margins here are a few percent, so these rows get more rounds.
-    for name, title, command, must, goal, rounds in [
-        ("chain-100", "Chain, 100 pairs, 1 active", "chain", 0.96, 0.88, 15),
-        (
-            "chain-1k",
-            "Chain, 1,000 pairs, 100 active",
-            "chain pairs=1000 active=100",
-            1.02,
-            0.92,
-            15,
-        ),
-        (
-            "chain-9k",
-            "Chain, 9,000 pairs, 100 active",
-            "chain pairs=9000 active=100",
-            1.02,
-            0.92,
-            9,
-        ),
-        ("toggle-100", "Write watchers, 100 pairs, 1 active", "toggle", 0.78, 0.55, 9),
-        (
-            "toggle-1k",
-            "Write watchers, 1,000 pairs, 100 active",
-            "toggle pairs=1000 active=100",
-            0.78,
-            0.55,
-            9,
-        ),
-        ("tcp-1", "Short TCP connections, 1 at a time", "tcp", 0.93, 0.85, 15),
-        ("tcp-16", "Short TCP connections, 16 at a time", "tcp together=16", 0.93, 0.85, 15),
-    ]:
-        large = name == "chain-9k"
-        yield table.row(
-            name,
-            title,
-            command,
-            must,
-            goal,
-            peers=WITH_FLOOR,
-            rounds=rounds,
-            brief=not large,
-            system_calls=not large,
-        )
+    row = partial(table.row, peers=WITH_FLOOR, system_calls=True)
+    small, medium = "100 pairs, 1 active", "1,000 pairs, 100 active"
+    yield row("chain-100", f"Chain, {small}", "chain", 0.96, 0.88)
+    yield row("chain-1k", f"Chain, {medium}", "chain pairs=1000 active=100", 1.02, 0.92)
+    title, command = "Chain, 9,000 pairs, 100 active", "chain pairs=9000 active=100"
+    yield row("chain-9k", title, command, 1.02, 0.92, brief=False, system_calls=False)
+    yield row("toggle-100", f"Write watchers, {small}", "toggle", 0.78, 0.55)
+    yield row("toggle-1k", f"Write watchers, {medium}", "toggle pairs=1000 active=100", 0.78, 0.55)
+    yield row("tcp-1", "Short TCP connections, 1 at a time", "tcp", 0.93, 0.85)
+    yield row("tcp-16", "Short TCP connections, 16 at a time", "tcp together=16", 0.93, 0.85)
 
 
 def wakeups(table: Table) -> Iterator[Row]:
@@ -175,7 +184,7 @@ def wakeups(table: Table) -> Iterator[Row]:
         ("async-two-cores", "Round trip across two cores", "round-trip", 0.90, 0.82),
         ("async-one-core", "Round trip on one core", "round-trip cores=1", 0.75, 0.60),
     ]:
-        yield table.row(name, title, command, must, goal, peers=WITH_FLOOR, rounds=15)
+        yield table.row(name, title, command, must, goal, peers=WITH_FLOOR)
     title = "One send and one iteration, 10,000 async watchers"
     yield table.row("async-10k", title, "one-of-many", 0.03, 0.01, system_calls=True)
     title = "Empty iteration, one quiet socket"
@@ -184,49 +193,24 @@ def wakeups(table: Table) -> Iterator[Row]:
 
 
 def adverse(table: Table) -> Iterator[Row]:
-    for name, title, command in [
-        ("never-ready", "New sockets that are never ready, 1 an iteration", "new-interest"),
-        (
-            "burst-quiet",
-            "2,000 new quiet sockets in one iteration",
-            "new-interest pairs=1000 batch=2000",
-        ),
-        (
-            "burst-ready",
-            "2,000 new ready sockets in one iteration",
-            "new-interest pairs=1000 batch=2000 ready=1",
-        ),
-        ("ready-once", "New sockets that are ready once, 1 an iteration", "new-interest ready=1"),
-        ("short-timeouts", "Chain of 10 pairs with 2 ms timeouts", "chain pairs=10 timeout_ms=2"),
-        ("loops", "Short-lived loops", "loops"),
-        ("loops-async", "Short-lived loops with a wake-up", "loops wakeup=1"),
-    ]:
-        yield table.row(
-            f"adverse-{name}",
-            title,
-            command,
-            WORST_LOSS,
-            rounds=7,
-            system_calls="burst" not in name,
-        )
-    for name, title, command, rounds in [
-        ("one-expiry-1k", "One expiry an iteration, 1,000 timers", "expiry batch=1", 7),
-        (
-            "one-expiry-100k",
-            "One expiry an iteration, 100,000 timers",
-            "expiry timers=1e5 batch=1",
-            5,
-        ),
-        ("same-deadline-1k", "1,000 timers with one deadline", "shared-deadline", 7),
-        ("same-deadline-100k", "100,000 timers with one deadline", "shared-deadline timers=1e5", 5),
-        (
-            "million-then-ten",
-            "A million timers, then ten that expire",
-            "expiry timers=10 batch=1 crowd=1e6",
-            5,
-        ),
-    ]:
-        yield table.row(f"adverse-{name}", title, command, WORST_LOSS, rounds=rounds)
+    def row(name: str, title: str, command: str, system_calls: bool = False) -> Row:
+        name = f"adverse-{name}"
+        return table.row(name, title, command, WORST_LOSS, rounds=7, system_calls=system_calls)
+
+    single, burst = "new-interest", "new-interest pairs=1000 batch=2000"
+    yield row("never-ready", "New sockets, never ready, 1 an iteration", single, True)
+    yield row("ready-once", "New sockets, ready once, 1 an iteration", f"{single} ready=1", True)
+    yield row("burst-quiet", "2,000 new quiet sockets in one iteration", burst)
+    yield row("burst-ready", "2,000 new ready sockets in one iteration", f"{burst} ready=1")
+    yield row("short-timeouts", "Chain with 2 ms timeouts", "chain pairs=10 timeout_ms=2", True)
+    yield row("loops", "Short-lived loops", "loops", True)
+    yield row("loops-async", "Short-lived loops with a wake-up", "loops wakeup=1", True)
+    for size in ("1k", "100k"):
+        title, setting = f"{SIZES[size]:,} timers", f"timers={SIZES[size]}"
+        yield row(f"one-expiry-{size}", f"{title}, 1 due an iteration", f"expiry {setting} batch=1")
+        yield row(f"same-deadline-{size}", f"{title}, one deadline", f"shared-deadline {setting}")
+    title = "A million timers, then ten"
+    yield row("million-then-ten", title, "expiry timers=10 batch=1 crowd=1e6")
 
 
 def spin(table: Table) -> Iterator[Row]:
@@ -252,7 +236,7 @@ def io_uring(table: Table) -> Iterator[Row]:
             subject=table.ours(" ".join(row.subject.argv[1:]), {"LIBEV_FLAGS": "128"}),
             peers=(),
             noise=False,
-            rounds=min(row.rounds, 11),
+            rounds=7,
             chart="",
         )
 
@@ -293,22 +277,6 @@ def memory(table: Table) -> Iterator[Row]:
     )
 
 
-def growth(table: Table) -> Iterator[Row]:
-    """The sizes of the stop-and-start row that have no target."""
-    for size, count in SIZES.items():
-        if size not in RESET_TARGETS:
-            huge = count > SIZES["1m"]
-            row = table.row(
-                f"growth-{size}",
-                f"Stop and start, {count:,} timers",
-                f"restart timers={count}",
-                peers=() if huge else WITH_FLOOR,
-                rounds=1 if huge else 5,
-                brief=False,
-            )
-            yield replace(row, noise=not huge)
-
-
 def rows(build: Build) -> Iterator[Row]:
-    for make in (timers, growth, sockets, wakeups, adverse, spin, io_uring, memory):
+    for make in (growth, timers, sockets, wakeups, adverse, spin, io_uring, memory):
         yield from make(Table(build, make.__name__))

@@ -87,6 +87,13 @@ void stopwatch::stop() {
   if (marked_) getppid();
 }
 
+void await_turn() {
+  char line = '\n';
+  require(write(STDOUT_FILENO, &line, 1) == 1, "cannot reach the harness");
+  // An io_uring can interrupt any call of its thread.
+  require(TEMP_FAILURE_RETRY(read(STDIN_FILENO, &line, 1)) == 1, "the harness has gone");
+}
+
 void report(outcome result) {
   std::printf("{\"value\": %.6g, \"events\": %zu}\n", result.value, result.events);
   std::_Exit(std::fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);

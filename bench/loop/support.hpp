@@ -62,23 +62,40 @@ struct outcome {
 // Prints the outcome and ends the process, without the seconds that a tidy teardown can take.
 [[noreturn]] void report(outcome result);
 
+// Tells the harness that another contender may run, and waits until it is this one's turn again.
+void await_turn();
+
 // Warms up, then gives the mean nanoseconds per event. `batch` returns how many events it handled.
 // It is called with the stopwatch running, and may stop it around work that is not the loop's.
 template <class Batch>
 outcome measure(const settings& given, std::size_t least_warm_up_events, std::size_t least_events,
                 Batch batch) {
-  const auto repeat = [&](double seconds, std::size_t least, bool marked) {
+  const auto repeat = [&](stopwatch& watch, double seconds, std::size_t least) {
     const double end = real_time() + seconds;
     std::size_t events = 0;
-    stopwatch watch(marked);
     watch.start();
     do events += batch(watch);
     while (events < least || real_time() < end);
     watch.stop();
-    return outcome{watch.seconds() * 1e9 / static_cast<double>(events), events};
+    return events;
   };
-  repeat(given["seconds"] / 5, least_warm_up_events, false);
-  return repeat(given["seconds"], least_events, true);
+  const double seconds = given["seconds"];
+  const std::size_t turns = given.count("turns");
+  stopwatch warm_up(false);
+  stopwatch timed(true);
+  std::size_t events = 0;
+
+  repeat(warm_up, seconds / 8, least_warm_up_events);
+  for (std::size_t turn = 0; turn < turns; ++turn) {
+    if (turns > 1) {
+      await_turn();
+      // The others have had the caches.
+      repeat(warm_up, 0, 0);
+    }
+    events += repeat(timed, seconds / static_cast<double>(turns), (least_events - 1) / turns + 1);
+  }
+  if (turns > 1) await_turn();
+  return {timed.seconds() * 1e9 / static_cast<double>(events), events};
 }
 
 // Knuth's MMIX generator: at one multiplication, it is cheap enough to use inside the timing.

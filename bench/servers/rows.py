@@ -8,14 +8,15 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from bench.harness import Build, Contender, Row
+from bench.harness import Build, Contender, Row, Turns
 from bench.harness.servers import (
     HOST,
     LOAD_CPU,
     SERVER_CPU,
     Server,
+    cpu_per_request,
     free_port,
-    h2load_cpu_per_request,
+    h2load,
     load,
     serve,
 )
@@ -33,12 +34,16 @@ def file_server(library: Path, cpu: int) -> Iterator[tuple[Server, int]]:
             yield server, port
 
 
-def nghttpd(_build: Build, library: Path, seconds: float) -> float:
+def under_h2load(server: Server, port: int, seconds: float) -> Turns:
+    return cpu_per_request(server, partial(h2load, f"http://{HOST}:{port}/index.html"), seconds)
+
+
+def nghttpd(_build: Build, library: Path, seconds: float) -> Turns:
     with file_server(library, SERVER_CPU) as (server, port):
-        return h2load_cpu_per_request(server, f"http://{HOST}:{port}/index.html", seconds)
+        return (yield from under_h2load(server, port, seconds))
 
 
-def nghttpx(build: Build, library: Path, seconds: float) -> float:
+def nghttpx(build: Build, library: Path, seconds: float) -> Turns:
     # The origin is part of the load, so it is the same for both: on libev, on the load's core.
     with file_server(build.libev, LOAD_CPU) as (_, origin):
         port = free_port()
@@ -50,10 +55,10 @@ def nghttpx(build: Build, library: Path, seconds: float) -> float:
             "--single-process",
         ]
         with serve(argv, port, library=library) as server:
-            return h2load_cpu_per_request(server, f"http://{HOST}:{port}/index.html", seconds)
+            return (yield from under_h2load(server, port, seconds))
 
 
-def gevent(build: Build, library: Path, seconds: float) -> float:
+def gevent(build: Build, library: Path, seconds: float) -> Turns:
     port = free_port()
     argv = [sys.executable, "-I", str(Path(__file__).with_name("gevent_echo.py")), str(port)]
     client = [
@@ -61,12 +66,12 @@ def gevent(build: Build, library: Path, seconds: float) -> float:
         f"port={port}",
         f"connections={ECHO_CONNECTIONS}",
     ]
-    rounds = max(10, round(seconds * 1000))
+
+    def request(count: int) -> None:
+        load([*client, f"rounds={count // ECHO_CONNECTIONS}"])
+
     with serve(argv, port, library=library, env={"GEVENT_LOOP": "libev-cext"}) as server:
-        load([*client, "rounds=10"])
-        before = server.cpu_seconds()
-        load([*client, f"rounds={rounds}"])
-        return (server.cpu_seconds() - before) / (rounds * ECHO_CONNECTIONS) * 1e6
+        return (yield from cpu_per_request(server, request, seconds))
 
 
 def rows(build: Build) -> Iterator[Row]:
@@ -85,6 +90,7 @@ def rows(build: Build) -> Iterator[Row]:
             baseline=Contender("libev", partial(measure, build, build.libev), targets),
             must=1.02,
             goal=0.90,
-            seconds=0.2,
+            seconds=0.18,
+            rounds=7,
             chart=title,
         )

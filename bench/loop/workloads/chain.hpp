@@ -110,7 +110,8 @@ void chain(const settings& given) {
     send_all(pairs[index * count / active].far, 1);
   }
 
-  const outcome result = measure(given, count, count, [&](stopwatch&) { return all.pass(1000); });
+  const std::size_t batch = std::max<std::size_t>(100, 3 * active);
+  const outcome result = measure(given, count, count, [&](stopwatch&) { return all.pass(batch); });
   all.draining = true;
   require(all.pass(active) == active, "the number of bytes in the ring changed");
   report(result);

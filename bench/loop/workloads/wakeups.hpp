@@ -68,7 +68,7 @@ class ping_pong {
 
 inline void round_trip(const settings& given) {
   ping_pong game(given.count("cores") - 1, given["spin_us"] * 1e-6);
-  report(measure(given, 1, 1, [&](stopwatch&) { return game.play(100); }));
+  report(measure(given, 1, 1, [&](stopwatch&) { return game.play(25); }));
 }
 
 inline void one_wakeup_of_many(const settings& given) {
@@ -80,7 +80,7 @@ inline void one_wakeup_of_many(const settings& given) {
   for (lib::wakeup& wakeup : wakeups) wakeup.open<&counter::add>(loop, &woken);
   random_numbers random;
   report(measure(given, 1, 1, [&](stopwatch&) {
-    constexpr std::size_t sends = 100;
+    constexpr std::size_t sends = 50;
     woken.calls = 0;
     for (std::size_t sent = 1; sent <= sends; ++sent) {
       wakeups[std::uint64_t{random()} * count >> 32].send(loop);
