@@ -66,7 +66,7 @@ unsigned backend() {
 }
 
 test_loop::test_loop(struct ev_loop* (*create)(unsigned), unsigned flags)
-    : loop_(create(flags | backend() | EVFLAG_NOENV)) {
+    : loop_(create(flags | ((flags & EVBACKEND_MASK) != 0 ? 0 : backend()) | EVFLAG_NOENV)) {
   if (loop_ == nullptr) throw std::runtime_error("the loop could not be created");
 }
 

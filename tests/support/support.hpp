@@ -22,7 +22,8 @@ inline constexpr ev_tstamp patience = 10;
 // port. It is 0, the library's own choice, if the variable is unset. Throws on any other name.
 unsigned backend();
 
-// Owns a loop on backend(), and verifies it before destroying it. Throws if there is none.
+// Owns a loop, on backend() unless `flags` names another, and verifies it before destroying it.
+// Throws if the loop cannot be created.
 class test_loop {
  public:
   explicit test_loop(unsigned flags = 0);
