@@ -37,11 +37,11 @@ class ping_pong {
   }
 
   std::size_t play(std::size_t round_trips) {
-    near_.calls = 0;
+    completed_ = 0;
     round_trips_ = round_trips;
     far_.wakeup.send(far_.loop);
     near_.loop.run();
-    require(near_.calls == round_trips, "the loop ended early");
+    require(completed_ == round_trips, "the loop ended early");
     return round_trips;
   }
 
@@ -52,18 +52,18 @@ class ping_pong {
     lib::loop loop;
     quiet_socket socket{loop};
     lib::wakeup wakeup;
-    alignas(128) std::size_t calls = 0;
   };
 
   void on_ping() { near_.wakeup.send(near_.loop); }
   void on_pong() {
-    if (++near_.calls == round_trips_) return near_.loop.stop();
+    if (++completed_ == round_trips_) return near_.loop.stop();
     far_.wakeup.send(far_.loop);
   }
 
   side near_;
   side far_;
   std::size_t round_trips_ = 0;
+  std::size_t completed_ = 0;
 };
 
 inline void round_trip(const settings& given) {
