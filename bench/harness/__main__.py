@@ -101,6 +101,9 @@ def select(rows: Sequence[Row], options: argparse.Namespace) -> list[Row]:
     peers = known if options.peers is None or "all" in options.peers else set(options.peers)
     if unknown := peers - known - {"none"}:
         raise Failed(f"'{unknown.pop()}' is not one of: all, none, {', '.join(sorted(known))}")
+    if options.publish:
+        # The new rows replace the old ones, and with them their counts.
+        peers.add("syscalls")
 
     def adjust(row: Row) -> Row:
         if options.brief:
