@@ -142,7 +142,7 @@ TEST_F(linux_files, a_file_may_appear_under_folders_that_did_not_exist_unlike_li
   EXPECT_TRUE(notices(watcher, [&] { return watcher.attr.st_nlink == 1; }));
 }
 
-TEST_F(linux_files, stopping_one_watcher_leaves_another_on_the_same_file_unlike_libev) {
+TEST_F(linux_files, stopping_one_watcher_leaves_another_on_the_same_file) {
   stat_watcher first(loop, file, distant), second(loop, file, distant);
   first.stop();
   step(loop);
