@@ -23,10 +23,10 @@
 #endif
 
 // libc's function of that name, looked up once for each use of the macro.
-#define LIBC(name)                                                                       \
-  [] {                                                                                   \
-    static const auto real = reinterpret_cast<decltype(&name)>(dlsym(RTLD_NEXT, #name)); \
-    return real;                                                                         \
+#define LIBC(name)                                                                         \
+  [] {                                                                                     \
+    static const auto real = reinterpret_cast<decltype(&(name))>(dlsym(RTLD_NEXT, #name)); \
+    return real;                                                                           \
   }()
 
 namespace evloom::test {

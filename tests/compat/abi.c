@@ -15,6 +15,9 @@
 #include <stdio.h>
 #include <string.h>
 
+/* The macros take types, which cannot be parenthesised, and measure pointers on purpose. */
+/* NOLINTBEGIN(bugprone-macro-parentheses,bugprone-sizeof-expression) */
+
 #define SAME(a, b) (__builtin_types_compatible_p(a, b) ? "as-expected" : "DIFFERENT")
 #define VALUE(x) printf("const %s %lld\n", #x, (long long)(x))
 #define ENUM(x) printf("const %s %lld size %zu\n", #x, (long long)(x), sizeof(x))
@@ -390,6 +393,8 @@ static void emulation(void) {
   FUNCTION(int, event_priority_set, E, int);
 }
 #endif
+
+/* NOLINTEND(bugprone-macro-parentheses,bugprone-sizeof-expression) */
 
 int main(void) {
   layouts();

@@ -152,5 +152,5 @@ int main(int argc, char** argv) {
   ev_io_start(EV_DEFAULT_UC_ & all.io);
   EV_CPP(ev_run(ev_default_loop()); ev_break(ev_loop_new());)
   use_version_names(EV_DEFAULT);
-  return query() + emulate(&all.event, &when) + strcmp(argv[0], evx_version());
+  return query() + emulate(&all.event, &when) + (strcmp(argv[0], evx_version()) == 0);
 }

@@ -120,7 +120,7 @@ int main(int argc, char** argv) {
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, NULL);
   signal(SIGPIPE, SIG_IGN);
-  signal(SIGALRM, on_alarm);
+  signal(SIGALRM, on_alarm); /* NOLINT(bugprone-signal-handler): it only flushes and exits. */
   alarm(patience());
   set_up(argc > 2 ? (unsigned)strtoul(argv[2], NULL, 0) : 0, argc > 4 ? argv[4] : "");
   while (budget > 0) step();

@@ -10,7 +10,8 @@ int random_io_events(void) {
 static ev_tstamp reschedule(ev_periodic* w, ev_tstamp now) {
   slot* s = w->data;
   if (!SIMULATED) return 3e10 + 100 * s->index;
-  return (double)(((long long)now / s->stride + 1) * s->stride) + (s->index + 1) / 64.;
+  long long next = ((long long)now / s->stride + 1) * s->stride;
+  return (double)next + (s->index + 1) / 64.;
 }
 
 double random_repeat(void) {
