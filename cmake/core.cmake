@@ -1,5 +1,68 @@
-find_library(EVLOOM_SYSTEM_EV ev REQUIRED)
-add_library(ev SHARED IMPORTED GLOBAL)
-set_target_properties(ev PROPERTIES IMPORTED_LOCATION ${EVLOOM_SYSTEM_EV})
-target_include_directories(ev INTERFACE ${PROJECT_SOURCE_DIR}/include)
+# libev.so.4 and libev.a: C++ without the C++ runtime.
+
+set(EVLOOM_BACKEND_DEFINES "")
+set(EVLOOM_BACKEND_INCLUDES "")
+set(EVLOOM_BACKEND_LIBRARIES "")
+include(${CMAKE_CURRENT_LIST_DIR}/backends.cmake OPTIONAL)
+
+file(GLOB evloom_core_sources CONFIGURE_DEPENDS
+  ${PROJECT_SOURCE_DIR}/src/sys/*.cpp ${PROJECT_SOURCE_DIR}/src/backend/*.cpp
+  ${PROJECT_SOURCE_DIR}/src/core/*.cpp ${PROJECT_SOURCE_DIR}/src/abi/*.cpp)
+
+# evloom_add_core(NAME [DEFINES ...] [INCLUDES ...])
+# The core as an object library. Tests build variants of it.
+function(evloom_add_core name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "DEFINES;INCLUDES")
+  add_library(${name} OBJECT ${evloom_core_sources})
+  target_include_directories(${name}
+    PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+    PRIVATE ${arg_INCLUDES} ${PROJECT_SOURCE_DIR}/src)
+  target_compile_definitions(${name} PRIVATE
+    EVLOOM_VERSION="${PROJECT_VERSION}" _FILE_OFFSET_BITS=64 ${arg_DEFINES})
+  # The unwind tables let exceptions from callbacks pass through. The library's assertions and
+  # link-time bitcode would each tie libev.a to one C++ toolchain.
+  target_compile_options(${name} PRIVATE
+    -fno-exceptions -fno-rtti -fno-threadsafe-statics -fasynchronous-unwind-tables
+    -fno-strict-aliasing -fno-lto -U_GLIBCXX_ASSERTIONS -fvisibility-inlines-hidden
+    $<$<PLATFORM_ID:Linux>:-fno-semantic-interposition -fno-plt>
+    $<$<CONFIG:Release>:-O2>)
+  # One translation unit lets the entry points inline their fast paths. The event_* names collide
+  # with libevent's, so they stay an archive member of their own.
+  set_target_properties(${name} PROPERTIES
+    UNITY_BUILD ${EVLOOM_UNITY} UNITY_BUILD_BATCH_SIZE 0 INTERPROCEDURAL_OPTIMIZATION OFF)
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/src/abi/event.cpp PROPERTIES
+    SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()
+
+option(EVLOOM_UNITY "Compile the core as one translation unit, which is faster to run" ON)
+mark_as_advanced(EVLOOM_UNITY)
+
+evloom_add_core(evloom_core DEFINES ${EVLOOM_BACKEND_DEFINES} INCLUDES ${EVLOOM_BACKEND_INCLUDES})
+
+add_library(ev SHARED $<TARGET_OBJECTS:evloom_core>)
+add_library(ev_static STATIC $<TARGET_OBJECTS:evloom_core>)
 add_library(evloom::ev ALIAS ev)
+add_library(evloom::ev_static ALIAS ev_static)
+
+set(THREADS_PREFER_PTHREAD_FLAG ON)
+find_package(Threads REQUIRED)
+
+foreach(library IN ITEMS ev ev_static)
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME ev LINKER_LANGUAGE C)
+  target_include_directories(${library} INTERFACE
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(${library} PRIVATE ${EVLOOM_BACKEND_LIBRARIES} ${CMAKE_THREAD_LIBS_INIT})
+endforeach()
+set_target_properties(ev PROPERTIES VERSION 4.0.0 SOVERSION 4)
+
+if(CMAKE_SYSTEM_NAME MATCHES "Linux|BSD")
+  set(evloom_exports ${PROJECT_SOURCE_DIR}/src/abi/exports.map)
+  set_target_properties(ev PROPERTIES LINK_DEPENDS ${evloom_exports})
+  # nodelete: signal handlers can outlive a dlclose.
+  target_link_options(ev PRIVATE
+    LINKER:--version-script=${evloom_exports} LINKER:--as-needed LINKER:-z,nodelete)
+  if(NOT EVLOOM_SANITIZE AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    target_link_options(ev PRIVATE LINKER:-z,defs)
+  endif()
+endif()

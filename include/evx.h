@@ -60,6 +60,7 @@ ev_tstamp evx_next_timeout(struct ev_loop* loop) EV_NOEXCEPT;
  * release and acquire callbacks, and must not call into the loop. It returns when `backend_fd` is
  * readable, when `timeout` seconds have passed (-1: no limit), or earlier for its own reasons.
  * Its result is non-zero if `backend_fd` may be readable. NULL removes the hook.
+ * `backend_fd` can change between calls, and is -1 while the kernel denies the loop one.
  * Returns 0, or -1 if the backend has no descriptor. */
 typedef int (*evx_wait_cb)(void* context, int backend_fd, ev_tstamp timeout);
 int evx_set_wait_cb(struct ev_loop* loop, evx_wait_cb hook, void* context) EV_NOEXCEPT;
@@ -93,7 +94,8 @@ typedef struct evx_counters {
   /* Callbacks invoked from the queue. */
   uint64_t callbacks;
   uint64_t errors;
-  /* Seconds spent in waits that were allowed to block. */
+  /* Seconds spent in waits that were allowed to block. Timing every wait costs a little, so it is
+   * complete only from the first evx_read_counters or evx_set_observer on. */
   ev_tstamp waited;
   /* How far past its deadline the earliest timer was when timers last fell due, and the worst. */
   ev_tstamp lag;
@@ -109,14 +111,16 @@ typedef struct evx_observer {
   /* Around each iteration's poll. `may_block` is 0 if the poll is known to return at once. */
   void (*before_wait)(void* context, struct ev_loop* loop, int may_block);
   void (*after_wait)(void* context, struct ev_loop* loop);
-  /* Around each callback from the queue. They nest when ev_run does. The type is deduced from
-   * `revents`, so it can be 0 or wrong for a fed event. The callback may free its watcher.
+  /* Around each callback from the queue. They nest when ev_run does. The type is 0 if only
+   * ev_feed_event queued the watcher. The callback may free its watcher.
    * after_callback is skipped if the callback leaves by longjmp or an exception. */
   void (*before_callback)(void* context, struct ev_loop* loop, const evx_watcher_info* info,
                           int revents);
   void (*after_callback)(void* context, struct ev_loop* loop);
   /* The last call: after the cleanup watchers, before the loop is freed. */
   void (*destroyed)(void* context, struct ev_loop* loop);
+  /* The last call if evx_set_observer replaces or removes the observer first. */
+  void (*replaced)(void* context, struct ev_loop* loop);
 } evx_observer;
 
 /* A loop has one observer, which must outlive it or be removed with NULL. */

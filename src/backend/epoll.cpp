@@ -59,6 +59,7 @@ int epoll_poller::reopen() {
   alarm_.close();
   ghost_filter_.close();
   probes_.clear();
+  wake_fd_ = -1;
   carried_ = ghost_debt_ = watched_ = 0;
   haunted_ = alarm_refused_ = wants_flush = wants_reopen = false;
   // Opening first gives the new set a new number, which tells an outer loop to register it again.
@@ -77,9 +78,18 @@ int epoll_poller::control(int operation, int fd, uint32_t events, uint64_t data)
   return epoll_ctl(epoll_.get(), operation, fd, &event) == 0 ? 0 : errno;
 }
 
+// A number that the program watched and closed may have gone to the loop since.
+bool epoll_poller::is_own(int fd) const {
+  return fd == epoll_.get() || fd == alarm_.get() || fd == ghost_filter_.get() || fd == wake_fd_;
+}
+
 // Registers the descriptor's interest, or finds that it can only be probed.
 int epoll_poller::enrol(int fd) {
   descriptor& entry = host_.descriptors[fd];
+  if (is_own(fd)) [[unlikely]] {
+    wants_reopen = wants_reopen || !is_intact();
+    return wants_reopen ? 0 : EBADF;
+  }
   const bool verified = !(entry.state & unverified);
   bool modify = (entry.state & registered) && (verified || (entry.state & same_file_last_time));
   const uint32_t events = to_poll_events(entry.wanted);
@@ -226,7 +236,7 @@ void epoll_poller::discard(int fd, uint16_t generation) {
       if (entry.wanted) return;
       entry.state &= ~registered;
       ++entry.generation;
-      if (control(EPOLL_CTL_DEL, fd, 0, 0) == 0) return;
+      if (!is_own(fd) && control(EPOLL_CTL_DEL, fd, 0, 0) == 0) return;
     }
   }
   if (++ghost_debt_ > watched_) wants_reopen = true;
@@ -266,7 +276,8 @@ void epoll_poller::deliver_probes() {
     const int events = from_poll_events(probe.revents);
     int error = probe.revents & POLLNVAL ? EBADF : 0;
     if (events) host_.ready(probe.fd, events);
-    if (!error && !(events & (entry.state & probed_for_write ? EV_WRITE : entry.wanted))) {
+    if (!error &&
+        !(events & (entry.state & probed_for_write ? int{EV_WRITE} : int{entry.wanted}))) {
       error = enrol(probe.fd);
       if (!error) continue;
       // Files that epoll cannot watch are always ready. If this one is not, the refusal is real.
@@ -309,7 +320,11 @@ int epoll_poller::watch_edges(int fd, uint64_t token) {
   return control(EPOLL_CTL_ADD, fd, EPOLLIN | EPOLLET, token);
 }
 
-bool epoll_poller::watch_wake_fd(int fd) { return watch_edges(fd, wake_token) == 0; }
+bool epoll_poller::watch_wake_fd(int fd) {
+  const int error = watch_edges(fd, wake_token);
+  wake_fd_ = error == 0 || error == EEXIST ? fd : -1;
+  return wake_fd_ >= 0;
+}
 
 // A timerfd is exact, whereas every poll timeout is stretched by the thread's timer slack.
 bool epoll_poller::set_alarm(double delay) {

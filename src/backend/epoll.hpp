@@ -33,6 +33,7 @@ class epoll_poller : public poller {
   int wait(double timeout) override;
   bool collect() override;
   int fd() override { return epoll_.get(); }
+  bool is_intact() override { return epoll_.is_still_ours(); }
   bool watch_wake_fd(int fd) override;
   bool set_alarm(double delay) override;
 
@@ -61,6 +62,7 @@ class epoll_poller : public poller {
   void deliver_probes();
   bool add_probe(int fd);
   probe_account& account_for(const descriptor& entry);
+  bool is_own(int fd) const;
   int enrol(int fd);
   int control(int operation, int fd, uint32_t events, uint64_t data);
   int watch_edges(int fd, uint64_t token);
@@ -69,6 +71,7 @@ class epoll_poller : public poller {
   sys::owned_fd alarm_;
   // Watches epoll_ for edges, so that a wait can sleep although ghosts keep epoll_ readable.
   sys::owned_fd ghost_filter_;
+  int wake_fd_ = -1;
   bool haunted_ = false;
   bool alarm_refused_ = false;
   int found_ = 0;

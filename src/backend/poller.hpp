@@ -24,6 +24,7 @@ struct descriptor {
   uint8_t changed : 1;
   uint8_t fresh : 1;
   uint8_t crowded : 1;
+  uint8_t internal : 1;
   // The poller's. Zero at first, and after reopen.
   uint8_t state;
   uint16_t generation;
@@ -63,9 +64,9 @@ class poller {
   // fd() does not show.
   virtual bool flush() { return false; }
 
-  // Blocks for at most `timeout` seconds (0, or sys::forever). It may end early with nothing to
-  // report. Other threads may use the loop meanwhile, so it must not touch the host. Returns 0 if
-  // collect has work, ETIMEDOUT, EINTR, or the errno value of a failure.
+  // Blocks for at most `timeout` seconds (0, or sys::forever). It may end early, returning 0, with
+  // nothing to report. Other threads may use the loop meanwhile, so it must not touch the host.
+  // Returns 0 if collect has work, ETIMEDOUT, EINTR, or the errno value of a failure.
   virtual int wait(double /*timeout*/) { return ENOSYS; }
 
   // Reports all that the wait found, and whatever a full buffer hid. Returns true if the alarm
@@ -74,6 +75,9 @@ class poller {
 
   // Readable while wait has something to find, or -1. It is asked for only while `exposed`.
   virtual int fd() { return -1; }
+
+  // False once the program has closed the poller's descriptor. It may cost a system call.
+  virtual bool is_intact() { return true; }
 
   // Optional: ends a wait after each write to the eventfd, which nobody reads. Otherwise the loop
   // watches it as it does any descriptor.
@@ -105,6 +109,9 @@ poller* create_io_uring(poller_host& host);
 
 unsigned supported();
 unsigned recommended();
+// Those whose poller has a descriptor, whether built in or not.
+inline constexpr unsigned embeddable =
+    EVBACKEND_EPOLL | EVBACKEND_KQUEUE | EVBACKEND_PORT | EVBACKEND_IOURING;
 
 // Opens the backend with this EVBACKEND_* bit. Returns null and sets `error` if it cannot.
 poller* open(unsigned backend, poller_host& host, int& error);

@@ -1,0 +1,157 @@
+#include "core/async.hpp"
+
+#include <algorithm>
+
+#include "core/wakeup.hpp"
+
+namespace evloom::core {
+namespace {
+
+template <class Word, class Found>
+void for_each_bit(Word bits, Found found) {
+  for (; bits; bits &= bits - 1) found(static_cast<uint32_t>(__builtin_ctzll(bits)));
+}
+
+bool reserve_async_slot(async_state& state, uint32_t slot) {
+  if (!state.slots.extend(size_t{1} + slot) || !state.roster.reserve_more() ||
+      !state.batch.reserve(state.roster.capacity())) {
+    return false;
+  }
+  if (slot < wake_word::direct_slots) return true;
+  if (!state.bitmap.load()) state.bitmap = sys::create<async_bitmap>();
+  return state.bitmap.load() && state.bitmap.load()->reserve(slot);
+}
+
+[[gnu::noinline]] void send_through_bitmap(loop& owner, uint32_t slot) {
+  // Only a watcher that is not active here can name a slot that has no bit.
+  async_bitmap* bitmap = owner.asyncs ? owner.asyncs->bitmap.load() : nullptr;
+  if (bitmap) bitmap->set(slot);
+  owner.wake.raise(wake_word::async_bitmap);
+}
+
+}  // namespace
+
+async_bitmap::~async_bitmap() {
+  for (std::atomic<block*>& each : blocks_) sys::destroy(each.load());
+}
+
+bool async_bitmap::reserve(uint32_t slot) {
+  std::atomic<block*>& place = blocks_[slot % size / block_bits];
+  if (!place.load()) place = sys::create<block>();
+  return place.load() != nullptr;
+}
+
+void async_bitmap::set(uint32_t slot) {
+  const uint32_t block_index = slot % size / block_bits;
+  const uint32_t leaf_index = slot % block_bits / word_bits;
+  block* owner = blocks_[block_index].load();
+  if (!owner) return;
+  const auto set_bit = [](std::atomic<word>& bits, uint32_t index) {
+    if (!(bits.load() >> index & 1)) bits.fetch_or(word{1} << index);
+  };
+  set_bit(owner->leaves[leaf_index], slot % word_bits);
+  set_bit(owner->summary, leaf_index);
+  set_bit(summary_, block_index);
+}
+
+template <class Found>
+void async_bitmap::take(Found found) {
+  for_each_bit(summary_.exchange(0), [&](uint32_t block_index) {
+    block& each = *blocks_[block_index].load();
+    for_each_bit(each.summary.exchange(0), [&](uint32_t leaf_index) {
+      for_each_bit(each.leaves[leaf_index].exchange(0), [&](uint32_t bit) {
+        found(block_index * block_bits + leaf_index * word_bits + bit);
+      });
+    });
+  });
+}
+
+void start(loop& owner, ev_async* watcher) {
+  if (watcher->active) return;
+  if (const int error = open_wake_fd(owner)) {
+    return fail(owner, base(watcher), kind::async,
+                error == ENOMEM ? cause::no_memory : cause::no_wake_up, error);
+  }
+  if (!owner.asyncs) owner.asyncs = sys::create<async_state>();
+  async_state* state = owner.asyncs;
+  // With no free slot, the taken ones are the first.
+  const uint32_t slot = !state              ? 0
+                        : state->first_free ? state->first_free - 1
+                                            : state->roster.size();
+  if (!state || !reserve_async_slot(*state, slot))
+    return fail(owner, base(watcher), kind::async, cause::no_memory, ENOMEM);
+  if (state->first_free) state->first_free = state->slots[slot].position;
+  state->slots[slot] = {watcher, state->roster.size()};
+  state->roster.push_reserved(slot);
+  admit(owner, base(watcher));
+  // In this order, a send that survives the clearing also finds the slot.
+  __atomic_store_n(&watcher->active, static_cast<int>(slot) + 1, __ATOMIC_SEQ_CST);
+  __atomic_store_n(&watcher->sent, 0, __ATOMIC_SEQ_CST);
+}
+
+void stop(loop& owner, ev_async* watcher) {
+  owner.pending.withdraw(base(watcher));
+  if (!watcher->active) return;
+  const uint32_t slot = static_cast<uint32_t>(watcher->active) - 1;
+  __atomic_store_n(&watcher->active, 0, __ATOMIC_SEQ_CST);
+  async_state* state = owner.asyncs;
+  if (!state || slot >= state->slots.size() || state->slots[slot].watcher != watcher) return;
+  const uint32_t position = state->slots[slot].position;
+  state->roster[position] = state->roster.back();
+  state->slots[state->roster.pop()].position = position;
+  state->slots[slot] = {nullptr, state->first_free};
+  state->first_free = slot + 1;
+  --owner.references;
+}
+
+void send(loop& owner, ev_async* watcher) {
+  // Once `sent` is set, the callback may run and free an active watcher.
+  int active = __atomic_load_n(&watcher->active, __ATOMIC_ACQUIRE);
+  // An exchange, so that the callback sees what every coalesced sender wrote before sending.
+  __atomic_exchange_n(&watcher->sent, 1, __ATOMIC_SEQ_CST);
+  if (!active) active = __atomic_load_n(&watcher->active, __ATOMIC_SEQ_CST);
+  if (!active) return owner.wake.raise(wake_word::async_bitmap);
+  const uint32_t slot = static_cast<uint32_t>(active) - 1;
+  if (slot >= wake_word::direct_slots) return send_through_bitmap(owner, slot);
+  owner.wake.raise(1U << (wake_word::first_direct_bit + slot));
+}
+
+void collect_asyncs(loop& owner, uint32_t reasons) {
+  if (!owner.asyncs) return;
+  async_state& state = *owner.asyncs;
+  sys::array<uint32_t>& batch = state.batch;
+  batch.clear();
+  // A bit may be left over from an earlier owner of the slot, so `sent` decides.
+  const auto consider = [&](uint32_t slot) {
+    ev_async* watcher = slot < state.slots.size() ? state.slots[slot].watcher : nullptr;
+    if (watcher && __atomic_exchange_n(&watcher->sent, 0, __ATOMIC_SEQ_CST)) {
+      batch.push_reserved(state.slots[slot].position);
+    }
+  };
+  for_each_bit(reasons >> wake_word::first_direct_bit, consider);
+  if (async_bitmap* bitmap = reasons & wake_word::async_bitmap ? state.bitmap.load() : nullptr) {
+    bitmap->take([&](uint32_t slot) {
+      for (; slot < state.slots.size(); slot += async_bitmap::size) {
+        if (slot >= wake_word::direct_slots) consider(slot);
+      }
+    });
+  }
+  if (!std::is_sorted(batch.begin(), batch.end())) {
+    std::make_heap(batch.begin(), batch.end());
+    std::sort_heap(batch.begin(), batch.end());
+  }
+  while (!batch.empty())
+    owner.pending.push(base(state.slots[state.roster[batch.pop()]].watcher), EV_ASYNC, kind::async);
+}
+
+void verify_asyncs(const async_state& state) {
+  for (uint32_t position = 0; position < state.roster.size(); ++position) {
+    const uint32_t slot = state.roster[position];
+    const ev_async* watcher = state.slots[slot].watcher;
+    require(watcher && state.slots[slot].position == position &&
+                static_cast<uint32_t>(watcher->active) == slot + 1,
+            "a started ev_async is active");
+  }
+}
+
+}  // namespace evloom::core

@@ -1,0 +1,13 @@
+// Looking at all of a loop's watchers.
+#pragma once
+
+#include "core/loop.hpp"
+
+namespace evloom::core {
+
+evx_watcher_info describe_watcher(kind type, ev_watcher* watcher);
+void visit_watchers(const loop& owner, const visitor& each);
+// Aborts if an invariant is broken.
+void verify(const loop& owner);
+
+}  // namespace evloom::core

@@ -1,0 +1,85 @@
+// ev_io watchers by descriptor, and the changes that the poller has yet to hear of.
+#pragma once
+
+#include "backend/poller.hpp"
+#include "core/keyed_lists.hpp"
+#include "core/watcher.hpp"
+#include "sys/owned_fd.hpp"
+
+namespace evloom::core {
+
+struct visitor;
+
+// A descriptor's few watchers are chained through `next`, newest first. When it has many it is
+// crowded: they are then listed by mask in `crowds_`, and `active` is the handle.
+class io_table final : public backend::poller_host {
+ public:
+  explicit io_table(loop& owner) : owner_(owner) {}
+  ~io_table() { sys::destroy(crowds_); }
+
+  void start(ev_io* watcher);
+  void stop(ev_io* watcher);
+  // Queues the descriptor's watchers that asked for one of `events`.
+  void feed(int fd, int events);
+
+  void ready(int fd, int events) override;
+  void broken(int fd, int errnum) override;
+  // Stops all of the descriptor's watchers with EV_ERROR.
+  void evict(int fd, int errnum);
+
+  bool has_changes() const { return first_changed_ != none; }
+  // Returns true if the poller has results without waiting.
+  bool apply_changes();
+  // After the poller has lost its interest.
+  void resubmit_all();
+
+  void visit(const visitor& each) const;
+  void verify() const;
+
+  // Set whenever a watched descriptor is ready.
+  bool saw_event = false;
+
+ private:
+  static constexpr int none = -1;
+  static constexpr int longest_chain = 8;
+
+  [[gnu::noinline]] void start_carefully(ev_io* watcher);
+  void enlist(backend::descriptor& entry, ev_io* watcher);
+  bool gather_crowd(int fd);
+  bool unlink(int fd, ev_io* watcher);
+  [[gnu::noinline]] void stop_carefully(ev_io* watcher);
+  void queue_chain(const backend::descriptor& entry, int events);
+  [[gnu::noinline]] void queue_crowd(int fd, int events);
+  ev_io* any_watcher(int fd) const;
+  int interest_in(int fd) const;
+  void mark_changed(int fd);
+
+  loop& owner_;
+  int first_changed_ = none;
+  keyed_lists* crowds_ = nullptr;
+};
+
+// A descriptor of the loop's own, with the hidden watcher that is always on it.
+class internal_fd {
+ public:
+  // Takes the result of the call that opened it. Returns 0 or an errno value.
+  [[nodiscard]] int open(loop& owner, int opened, hidden_handler handler);
+  // The same, after descriptor() has been opened in some other way.
+  [[nodiscard]] int watch(loop& owner, hidden_handler handler, int events);
+  void close(loop& owner);
+
+  // For the handler: false, with a rebuild asked for, if the number is no longer the loop's.
+  bool is_usable(loop& owner);
+
+  sys::owned_fd& descriptor() { return descriptor_; }
+  int get() const { return descriptor_.get(); }
+  bool is_open() const { return descriptor_.is_open(); }
+  ev_watcher* watcher() { return base(&watcher_); }
+
+ private:
+  // First, so that the table can find the descriptor from the watcher.
+  ev_io watcher_{};
+  sys::owned_fd descriptor_;
+};
+
+}  // namespace evloom::core
