@@ -3,6 +3,7 @@
 set(EVLOOM_BACKEND_DEFINES "")
 set(EVLOOM_BACKEND_INCLUDES "")
 set(EVLOOM_BACKEND_LIBRARIES "")
+set(EVLOOM_BACKEND_OBJECTS "")
 include(${CMAKE_CURRENT_LIST_DIR}/backends.cmake OPTIONAL)
 
 file(GLOB evloom_core_sources CONFIGURE_DEPENDS
@@ -39,8 +40,8 @@ mark_as_advanced(EVLOOM_UNITY)
 
 evloom_add_core(evloom_core DEFINES ${EVLOOM_BACKEND_DEFINES} INCLUDES ${EVLOOM_BACKEND_INCLUDES})
 
-add_library(ev SHARED $<TARGET_OBJECTS:evloom_core>)
-add_library(ev_static STATIC $<TARGET_OBJECTS:evloom_core>)
+add_library(ev SHARED $<TARGET_OBJECTS:evloom_core> ${EVLOOM_BACKEND_OBJECTS})
+add_library(ev_static STATIC $<TARGET_OBJECTS:evloom_core> ${EVLOOM_BACKEND_OBJECTS})
 add_library(evloom::ev ALIAS ev)
 add_library(evloom::ev_static ALIAS ev_static)
 

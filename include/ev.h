@@ -251,17 +251,15 @@ enum {
 #if EV_COMPAT3
   EVFLAG_NOSIGFD = 0,
 #endif
-  EVFLAG_NOINOTIFY = 0x100000, /* ev_stat only polls. */
-  EVFLAG_SIGNALFD = 0x200000,  /* Block watched signals and read them from a signalfd. */
-  EVFLAG_NOSIGMASK = 0x400000, /* Never unblock a signal that the program blocked. */
-  EVFLAG_NOTIMERFD = 0x800000, /* Open no timerfd, for short waits or for clock steps. */
-  EVFLAG_NOENV = 0x1000000,    /* Ignore the LIBEV_FLAGS environment variable. */
-  EVFLAG_FORKCHECK = 0x2000000 /* Act as if ev_loop_fork were called in every forked child. */
-};
+  EVFLAG_NOINOTIFY = 0x100000,  /* ev_stat only polls. */
+  EVFLAG_SIGNALFD = 0x200000,   /* Block watched signals and read them from a signalfd. */
+  EVFLAG_NOSIGMASK = 0x400000,  /* Never unblock a signal that the program blocked. */
+  EVFLAG_NOTIMERFD = 0x800000,  /* Open no timerfd, for short waits or for clock steps. */
+  EVFLAG_NOENV = 0x1000000,     /* Ignore the LIBEV_FLAGS environment variable. */
+  EVFLAG_FORKCHECK = 0x2000000, /* Act as if ev_loop_fork were called in every forked child. */
 
-/* Backends, to be added to the flags. The highest that works is used; naming none picks from
- * ev_recommended_backends. */
-enum {
+  /* Backends, to be added to the flags. The highest that works is used; naming none picks from
+   * ev_recommended_backends. */
   EVBACKEND_SELECT = 0x01,
   EVBACKEND_POLL = 0x02,
   EVBACKEND_EPOLL = 0x04,

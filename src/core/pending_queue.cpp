@@ -67,7 +67,7 @@ int pending_queue::remove(ev_watcher* watcher) {
       if (stack.empty()) occupied_ &= ~(1U << level);
     } else {
       event->watcher = nullptr;
-      ++withdrawn_;
+      withdrawn_ += level != held_level;
     }
   } else if (spill_list* list = find_spilled(watcher, previous)) {
     events = list->events;
@@ -92,11 +92,8 @@ void pending_queue::release_held() {
   // Newest first, so that the oldest runs first.
   for (sys::array<pending_event>& held = stacks_[held_level]; !held.empty();) {
     const pending_event event = held.pop();
-    if (event.watcher) {
+    if (event.watcher)
       append_slowly(level_of(event.watcher), event.watcher, event.events, event.note);
-    } else {
-      --withdrawn_;
-    }
   }
   for (unsigned index = 0; index < spill_count_; ++index) {
     spill_list& list = spills_[index];
@@ -167,8 +164,9 @@ bool pending_queue::has_any_at(unsigned level) const {
 
 unsigned pending_queue::count() const {
   unsigned total = 0;
-  for (const sys::array<pending_event>& stack : stacks_) total += stack.size();
+  for (unsigned level = 0; level < held_level; ++level) total += stacks_[level].size();
   for (unsigned index = 0; index < spill_count_; ++index) {
+    if (spills_[index].level == held_level) continue;
     for (const ev_watcher* each = spills_[index].head; each; each = spill_link(each)) ++total;
   }
   return total - withdrawn_;
@@ -210,7 +208,7 @@ void pending_queue::verify() const {
   for (unsigned level = 0; level <= held_level; ++level) {
     for (uint32_t index = 0; index < stacks_[level].size(); ++index) {
       const ev_watcher* watcher = stacks_[level][index].watcher;
-      withdrawn += !watcher;
+      withdrawn += !watcher && level != held_level;
       require(!watcher || watcher->pending == token_for(level, index),
               "a queued watcher is pending");
       if (level != held_level) occupied |= 1U << level;

@@ -62,6 +62,7 @@ class pending_queue {
   bool may_have_ready() const { return occupied_ != 0; }
   bool has_held() const { return has_held_; }
   bool has_any_at(unsigned level) const;
+  // Leaves held events out: invoke hooks wait for this to reach 0.
   unsigned count() const;
   // For ev_verify, which checks the spilled ones separately.
   bool holds(const ev_watcher* watcher) const {
@@ -108,7 +109,7 @@ class pending_queue {
 
   // A bit for each non-empty stack but the held one, and spilled_bit.
   unsigned occupied_ = 0;
-  // Entries in the stacks that have no watcher.
+  // Entries without a watcher, outside the held stack.
   unsigned withdrawn_ = 0;
   bool has_held_ = false;
   uint8_t spill_count_ = 0;
