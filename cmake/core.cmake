@@ -10,11 +10,34 @@ file(GLOB evloom_core_sources CONFIGURE_DEPENDS
   ${PROJECT_SOURCE_DIR}/src/sys/*.cpp ${PROJECT_SOURCE_DIR}/src/backend/*.cpp
   ${PROJECT_SOURCE_DIR}/src/core/*.cpp ${PROJECT_SOURCE_DIR}/src/abi/*.cpp)
 
+# Code that runs in every iteration is optimised for speed, and the rest for size.
+set(evloom_busy_pattern
+  "/(ev|loop|waiter|io|timer|timer_tree|due_sort|async|wakeup|epoll|io_uring[a-z_]*)\\.cpp$")
+set(evloom_busy_sources ${evloom_core_sources})
+set(evloom_rare_sources ${evloom_core_sources})
+list(FILTER evloom_busy_sources INCLUDE REGEX ${evloom_busy_pattern})
+list(FILTER evloom_rare_sources EXCLUDE REGEX ${evloom_busy_pattern})
+
+option(EVLOOM_UNITY "Compile the core as two translation units, so that fast paths are inlined" ON)
+mark_as_advanced(EVLOOM_UNITY)
+if(EVLOOM_UNITY)
+  # The event_* names collide with libevent's, so they stay an archive member of their own.
+  set(evloom_event_source ${PROJECT_SOURCE_DIR}/src/abi/event.cpp)
+  list(REMOVE_ITEM evloom_rare_sources ${evloom_event_source})
+  foreach(group IN ITEMS busy rare)
+    list(TRANSFORM evloom_${group}_sources REPLACE "(.+)" "#include \"\\1\"\n" OUTPUT_VARIABLE lines)
+    list(JOIN lines "" text)
+    set(evloom_${group}_sources ${PROJECT_BINARY_DIR}/core_${group}.cpp)
+    file(CONFIGURE OUTPUT ${evloom_${group}_sources} CONTENT "${text}" @ONLY)
+  endforeach()
+  list(APPEND evloom_rare_sources ${evloom_event_source})
+endif()
+
 # evloom_add_core(NAME [DEFINES ...] [INCLUDES ...])
 # The core as an object library. Tests build variants of it.
 function(evloom_add_core name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "DEFINES;INCLUDES")
-  add_library(${name} OBJECT ${evloom_core_sources})
+  add_library(${name} OBJECT ${evloom_busy_sources} ${evloom_rare_sources})
   target_include_directories(${name}
     PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
     PRIVATE ${arg_INCLUDES} ${PROJECT_SOURCE_DIR}/src)
@@ -25,18 +48,13 @@ function(evloom_add_core name)
   target_compile_options(${name} PRIVATE
     -fno-exceptions -fno-rtti -fno-threadsafe-statics -fasynchronous-unwind-tables
     -fno-strict-aliasing -fno-lto -U_GLIBCXX_ASSERTIONS -fvisibility-inlines-hidden
+    -ffunction-sections
     $<$<PLATFORM_ID:Linux>:-fno-semantic-interposition -fno-plt>
     $<$<CONFIG:Release>:-O2>)
-  # One translation unit lets the entry points inline their fast paths. The event_* names collide
-  # with libevent's, so they stay an archive member of their own.
-  set_target_properties(${name} PROPERTIES
-    UNITY_BUILD ${EVLOOM_UNITY} UNITY_BUILD_BATCH_SIZE 0 INTERPROCEDURAL_OPTIMIZATION OFF)
-  set_source_files_properties(${PROJECT_SOURCE_DIR}/src/abi/event.cpp PROPERTIES
-    SKIP_UNITY_BUILD_INCLUSION ON)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD OFF INTERPROCEDURAL_OPTIMIZATION OFF)
+  set_source_files_properties(${evloom_rare_sources} PROPERTIES
+    COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 endfunction()
-
-option(EVLOOM_UNITY "Compile the core as one translation unit, which is faster to run" ON)
-mark_as_advanced(EVLOOM_UNITY)
 
 evloom_add_core(evloom_core DEFINES ${EVLOOM_BACKEND_DEFINES} INCLUDES ${EVLOOM_BACKEND_INCLUDES})
 
@@ -62,7 +80,8 @@ if(CMAKE_SYSTEM_NAME MATCHES "Linux|BSD")
   set_target_properties(ev PROPERTIES LINK_DEPENDS ${evloom_exports})
   # nodelete: signal handlers can outlive a dlclose.
   target_link_options(ev PRIVATE
-    LINKER:--version-script=${evloom_exports} LINKER:--as-needed LINKER:-z,nodelete)
+    LINKER:--version-script=${evloom_exports} LINKER:--as-needed LINKER:--gc-sections
+    LINKER:-z,nodelete)
   if(NOT EVLOOM_SANITIZE AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
     target_link_options(ev PRIVATE LINKER:-z,defs)
   endif()

@@ -26,7 +26,7 @@ T* create(Args&... args) {
 template <class T>
 void destroy(T* object) {
   if (!object) return;
-  object->~T();
+  object->T::~T();
   release(object);
 }
 
