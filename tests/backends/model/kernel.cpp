@@ -1,4 +1,5 @@
-// Follows descriptors through close, dup2, fcntl and fork. The linker's --wrap sends those here.
+// Follows descriptors through fork, and through close, dup2 and fcntl, which it replaces for the
+// whole process.
 #include "kernel.hpp"
 
 #include <fcntl.h>
@@ -12,13 +13,6 @@
 #include <cstdio>
 #include <cstdlib>
 #include <map>
-
-extern "C" {
-int __real_close(int fd);
-int __real_dup2(int from, int to);
-int __real_fcntl(int fd, int command, ...);
-int __real_fcntl64(int fd, int command, ...);
-}
 
 namespace evloom::model {
 namespace {
@@ -62,11 +56,8 @@ int after_duplicate(int from, int duplicate) {
   return duplicate;
 }
 
-int follow_fcntl(int (*real)(int, int, ...), int fd, int command, va_list rest) {
-  void* argument = va_arg(rest, void*);
-  if (command != F_DUPFD && command != F_DUPFD_CLOEXEC) return real(fd, command, argument);
-  const auto lock = lock_kernel();
-  return after_duplicate(fd, real(fd, command, argument));
+int real_fcntl(int fd, int command, void* argument) {
+  return static_cast<int>(syscall(SYS_fcntl, fd, command, argument));
 }
 
 }  // namespace
@@ -111,9 +102,9 @@ std::shared_ptr<kernel_object> find_object(int fd) {
   return found == objects().end() ? nullptr : found->second;
 }
 
-bool is_open(int fd) { return __real_fcntl(fd, F_GETFD) >= 0; }
+bool is_open(int fd) { return real_fcntl(fd, F_GETFD, nullptr) >= 0; }
 
-void close_unseen(int fd) { __real_close(fd); }
+void close_unseen(int fd) { syscall(SYS_close, fd); }
 
 int fail(int errnum) {
   errno = errnum;
@@ -133,32 +124,28 @@ void require_valid(const timespec* timeout) {
           "a timeout is within range");
 }
 
-extern "C" int __wrap_close(int fd) {
+extern "C" int close(int fd) {
   const auto lock = lock_kernel();
   before_close(fd);
-  return __real_close(fd);
+  return static_cast<int>(syscall(SYS_close, fd));
 }
 
-extern "C" int __wrap_dup2(int from, int to) {
+extern "C" int dup2(int from, int to) noexcept {
   const auto lock = lock_kernel();
-  if (from != to && is_open(from)) before_close(to);
-  return after_duplicate(from, __real_dup2(from, to));
+  if (!is_open(from)) return fail(EBADF);
+  if (from == to) return to;
+  before_close(to);
+  return after_duplicate(from, dup3(from, to, 0));
 }
 
-extern "C" int __wrap_fcntl(int fd, int command, ...) {
+extern "C" int fcntl(int fd, int command, ...) {
   va_list rest;
   va_start(rest, command);
-  const int result = follow_fcntl(__real_fcntl, fd, command, rest);
+  void* argument = va_arg(rest, void*);
   va_end(rest);
-  return result;
-}
-
-extern "C" int __wrap_fcntl64(int fd, int command, ...) {
-  va_list rest;
-  va_start(rest, command);
-  const int result = follow_fcntl(__real_fcntl64, fd, command, rest);
-  va_end(rest);
-  return result;
+  if (command != F_DUPFD && command != F_DUPFD_CLOEXEC) return real_fcntl(fd, command, argument);
+  const auto lock = lock_kernel();
+  return after_duplicate(fd, real_fcntl(fd, command, argument));
 }
 
 }  // namespace evloom::model

@@ -1,0 +1,15 @@
+find_package(PkgConfig)
+if(NOT PKG_CONFIG_FOUND)
+  return()
+endif()
+
+function(add_foreign_example name package)
+  pkg_check_modules(${name}_package QUIET IMPORTED_TARGET ${package})
+  if(${name}_package_FOUND)
+    add_executable(${name} ${name}.c)
+    target_link_libraries(${name} PRIVATE evloom::ev PkgConfig::${name}_package)
+  endif()
+endfunction()
+
+add_foreign_example(inside_glib glib-2.0)
+add_foreign_example(curl_fetch libcurl)
