@@ -1,0 +1,113 @@
+"""What observing costs nghttpd under h2load, as a ratio to the same library unobserved."""
+
+import os
+import pty
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from threading import Thread
+
+from bench.harness import Build, Contender, Failed, Row, Turns
+from bench.harness.servers import HOST, LOAD_CPU, Server, cpu_per_request, free_port, h2load, serve
+
+MONITOR_PERIOD_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class ObservedServer(Server):
+    """Charges the server for the monitor too, which does the naming and writing."""
+
+    def processes(self) -> Iterator[int]:
+        yield from super().processes()
+        maps = Path(f"/proc/{self.pid}/maps").read_text("utf-8")
+        yield int(maps.split("/memfd:evloom.")[1].split(".")[0])
+
+    def cpu_seconds(self) -> float:
+        time.sleep(MONITOR_PERIOD_SECONDS)
+        return super().cpu_seconds()
+
+
+def command(build: Build) -> Path:
+    return build.binary / "bin" / "evloom"
+
+
+@contextmanager
+def nghttpd(build: Build, launcher: Sequence[str | Path]) -> Iterator[tuple[Server, str]]:
+    with tempfile.TemporaryDirectory() as site:
+        Path(site, "small").write_bytes(b"x" * 1000)
+        port = free_port()
+        argv = [*launcher, "/usr/sbin/nghttpd", "--no-tls", "-d", site, "-a", HOST, str(port)]
+        with serve(argv, port, library=build.evloom) as server:
+            yield ObservedServer(server.pid) if launcher else server, f"http://{HOST}:{port}/small"
+
+
+def discard(screen: int) -> None:
+    # Reading a terminal whose other side has closed fails with EIO.
+    with suppress(OSError), open(screen, "rb", buffering=0) as output:
+        while output.read(4096):
+            pass
+
+
+@contextmanager
+def top(build: Build, pid: int) -> Iterator[None]:
+    """Keeps `top` on a terminal, refreshing ten times as often as by default."""
+    screen, terminal = pty.openpty()
+    argv = ["taskset", "-c", str(LOAD_CPU), str(command(build)), "top", "-i", "100ms", str(pid)]
+    environment = os.environ | {"TERM": "xterm"}
+    with subprocess.Popen(argv, stdin=terminal, stdout=terminal, env=environment) as viewer:
+        os.close(terminal)
+        try:
+            drawn = b""
+            while b"quits" not in drawn:
+                drawn += os.read(screen, 4096)
+            Thread(target=discard, args=[os.dup(screen)]).start()
+            yield
+            if viewer.poll() is not None:
+                raise Failed("evloom top ended early")
+        finally:
+            viewer.kill()
+            os.close(screen)
+
+
+def unobserved(build: Build, seconds: float) -> Turns:
+    with nghttpd(build, []) as (server, url):
+        return (yield from cpu_per_request(server, partial(h2load, url), seconds))
+
+
+def watched(build: Build, seconds: float) -> Turns:
+    launcher = command(build), "run", "--stall", "50ms", "--"
+    with nghttpd(build, launcher) as (server, url), top(build, server.pid):
+        return (yield from cpu_per_request(server, partial(h2load, url), seconds))
+
+
+def traced(build: Build, seconds: float) -> Turns:
+    with tempfile.NamedTemporaryFile() as trace:
+        with nghttpd(build, [command(build), "trace", "-o", trace.name, "--"]) as (server, url):
+            microseconds = yield from cpu_per_request(server, partial(h2load, url), seconds)
+        text = trace.read()
+    if b'"cat":"callback"' not in text or b'"dropped_records":0,' not in text.replace(b" ", b""):
+        raise Failed("the trace is empty or incomplete")
+    return microseconds
+
+
+def rows(build: Build) -> Iterator[Row]:
+    def row(name: str, title: str, measure: Callable[[Build, float], Turns], must: float) -> Row:
+        return Row(
+            name=name,
+            title=title,
+            table="inspect",
+            unit="µs",
+            subject=Contender("observed", partial(measure, build), ["evloom_cli"]),
+            baseline=Contender("unobserved", partial(unobserved, build), ["ev"]),
+            must=must,
+            seconds=0.25,
+            rounds=7,
+        )
+
+    yield row("inspect-top", "nghttpd with `--stall` and `top`: CPU per request", watched, 1.03)
+    yield row("inspect-trace", "nghttpd with `trace`: CPU per request", traced, 1.10)

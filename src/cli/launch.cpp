@@ -1,0 +1,155 @@
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+
+#include "cli/commands.hpp"
+#include "cli/monitor.hpp"
+#include "cli/program.hpp"
+#include "cli/text.hpp"
+
+namespace evloom::cli {
+namespace {
+
+constexpr char observer_name[] = "/libevloom-inspect.so";
+
+void prepend(const char* variable, const std::string& entry) {
+  const char* earlier = std::getenv(variable);
+  setenv(variable, (earlier && *earlier ? entry + ':' + earlier : entry).c_str(), 1);
+}
+
+void direct_loader(const program& target, const std::string& folder,
+                   const monitor_handle& monitor) {
+  // The loader splits its lists at these characters, or expands them, and has no way to quote.
+  const std::string& usable =
+      folder.find_first_of(" :;$") == std::string::npos ? folder : monitor.folder_alias;
+  setenv(inspect::session_variable, monitor.session_path.c_str(), 1);
+  prepend("LD_LIBRARY_PATH", usable);
+  prepend("LD_PRELOAD", usable + observer_name);
+  if (target.links_libev && target.has_rpath) prepend("LD_PRELOAD", usable + "/libev.so.4");
+  // The runtime insists on being first only so that nothing else replaces malloc. We do not.
+  if (target.links_asan) prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
+}
+
+[[noreturn]] void execute(const program& target, std::vector<std::string> command) {
+  std::vector<char*> arguments;
+  arguments.reserve(command.size() + 1);
+  for (std::string& argument : command) arguments.push_back(argument.data());
+  arguments.push_back(nullptr);
+  execvp(target.path.c_str(), arguments.data());
+  throw system_failure("cannot run '" + command[0] + "'", errno == ENOENT ? 127 : 126);
+}
+
+// Returns the program's wait status.
+int pass_on_signals(pid_t child, const sigset_t& signals) {
+  for (;;) {
+    siginfo_t info{};
+    if (sigwaitinfo(&signals, &info) < 0) continue;
+    int status = 0;
+    if (waitpid(child, &status, WNOHANG) == child) return status;
+    // The terminal signals the whole process group, except that a hang-up goes to the leader.
+    const bool from_a_process = info.si_code <= 0 && info.si_pid != child;
+    if (from_a_process || (info.si_signo == SIGHUP && getsid(0) == getpid()))
+      kill(child, info.si_signo);
+  }
+}
+
+[[noreturn]] void end_like(int status) {
+  if (WIFSIGNALED(status)) {
+    const rlimit no_core{};
+    setrlimit(RLIMIT_CORE, &no_core);
+    prctl(PR_SET_DUMPABLE, 0);
+    sigset_t fatal;
+    sigemptyset(&fatal);
+    sigaddset(&fatal, WTERMSIG(status));
+    std::signal(WTERMSIG(status), SIG_DFL);
+    sigprocmask(SIG_UNBLOCK, &fatal, nullptr);
+    std::raise(WTERMSIG(status));
+  }
+  _exit(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+}
+
+// Stays as the program's parent, so that the trace is whole when the command ends, crash or not.
+[[noreturn]] void supervise(const program& target, const std::vector<std::string>& command,
+                            inspect::session& shared) {
+  sigset_t signals;
+  sigset_t original_mask;
+  sigfillset(&signals);
+  for (const int stop : {SIGTSTP, SIGTTIN, SIGTTOU}) sigdelset(&signals, stop);
+  sigprocmask(SIG_BLOCK, &signals, &original_mask);
+  const auto original_reaping = std::signal(SIGCHLD, SIG_DFL);
+
+  const pid_t parent = getpid();
+  const pid_t child = fork();
+  if (child < 0) throw system_failure("cannot start the program", setup_status);
+  if (child == 0) {
+    // SIGKILL is the one signal that cannot be passed on.
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent) _exit(setup_status);
+    std::signal(SIGCHLD, original_reaping);
+    sigprocmask(SIG_SETMASK, &original_mask, nullptr);
+    shared.program_pid = getpid();
+    execute(target, command);
+  }
+
+  // Whoever shares a pipe with the program should see it close when the program closes it.
+  close(STDIN_FILENO);
+  close(STDOUT_FILENO);
+  const int status = pass_on_signals(child, signals);
+  shared.program_exiting = true;
+  shared.flush();
+  end_like(status);
+}
+
+descriptor open_trace(const launch_request& request) {
+  if (!request.options.trace) return descriptor();
+  const std::string& path = request.trace_path;
+  descriptor file(path == "-" ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+                              : open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  // Were a standard stream closed, the file would take its place.
+  if (file) file = descriptor(fcntl(file.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+  if (!file) throw system_failure("cannot write the trace to '" + path + "'", setup_status);
+  return file;
+}
+
+}  // namespace
+
+std::string real_path(const std::string& path) {
+  char resolved[PATH_MAX];
+  return realpath(path.c_str(), resolved) ? resolved : "";
+}
+
+std::string library_folder() {
+  std::string own_folder = real_path("/proc/self/exe");
+  own_folder.erase(own_folder.rfind('/') + 1);
+  for (const char* relative : {EVLOOM_INSTALLED_OBSERVER_FOLDER, "../lib/evloom"}) {
+    std::string folder = real_path(own_folder + relative);
+    if (!folder.empty() && access((folder + observer_name).c_str(), R_OK) == 0 &&
+        access((folder + "/libev.so.4").c_str(), R_OK) == 0)
+      return folder;
+  }
+  throw failure("the installation is incomplete: " + own_folder + EVLOOM_INSTALLED_OBSERVER_FOLDER +
+                    " should hold libevloom-inspect.so and libev.so.4",
+                setup_status);
+}
+
+void launch(const launch_request& request) {
+  const program target = examine_program(request.command[0]);
+  const std::string folder = library_folder();
+  if (!target.obstacle.empty()) say(target.obstacle);
+  if (target.refuses_preloading && !request.options.trace) execute(target, request.command);
+
+  const bool use_is_unknown = !target.links_libev && target.obstacle.empty();
+  const monitor_handle monitor = start_monitor(
+      {request.options, request.command[0], use_is_unknown, folder, open_trace(request)});
+  if (!target.refuses_preloading) direct_loader(target, folder, monitor);
+  if (request.options.trace) supervise(target, request.command, *monitor.memory);
+  monitor.memory->program_pid = getpid();
+  execute(target, request.command);
+}
+
+}  // namespace evloom::cli

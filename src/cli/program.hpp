@@ -1,0 +1,23 @@
+// What can be known about a program before it runs.
+#pragma once
+
+#include <string>
+
+namespace evloom::cli {
+
+struct program {
+  std::string path;
+  // Why evloom cannot get inside, as a whole sentence; empty if nothing is against it.
+  std::string obstacle;
+  // The loader would ignore the request, or complain about it.
+  bool refuses_preloading = false;
+  bool links_libev = false;
+  bool links_asan = false;
+  // DT_RPATH, unlike DT_RUNPATH, comes before LD_LIBRARY_PATH.
+  bool has_rpath = false;
+};
+
+// Searches PATH as a shell does, and fails with a shell's status.
+program examine_program(const std::string& name);
+
+}  // namespace evloom::cli

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+
+#include "cli/descriptor.hpp"
+#include "inspect/session.hpp"
+
+namespace evloom::cli {
+
+// The memfd that holds a session, and its mapping, which lasts as long as the process.
+struct session_file {
+  descriptor fd;
+  inspect::session* memory = nullptr;
+
+  // For the monitor: the file's name tells viewers which process holds it, and where.
+  static session_file create(const inspect::settings& options);
+  static session_file open(const std::string& path);
+  // The session that a process has mapped.
+  static session_file of_process(pid_t pid);
+};
+
+// The path by which other processes reach one of this process's descriptors.
+std::string public_path(pid_t pid, int fd);
+
+// False for a zombie too.
+bool is_running(pid_t pid);
+
+}  // namespace evloom::cli

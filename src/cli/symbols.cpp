@@ -1,0 +1,165 @@
+#include "cli/symbols.hpp"
+
+#include <cxxabi.h>
+#include <dwarf.h>
+#include <elfutils/libdwfl.h>
+#include <fcntl.h>
+
+#include <cinttypes>
+#include <cstdlib>
+
+#include "cli/descriptor.hpp"
+#include "cli/text.hpp"
+
+namespace evloom::cli {
+namespace {
+
+constexpr Dwfl_Callbacks finders = {dwfl_build_id_find_elf, dwfl_standard_find_debuginfo,
+                                    dwfl_offline_section_address, nullptr};
+
+std::string without_parameters(std::string name) {
+  if (!name.ends_with(')')) return name;
+  int depth = 0;
+  for (std::size_t i = name.size(); i-- > 0;) {
+    depth += name[i] == ')' ? 1 : name[i] == '(' ? -1 : 0;
+    if (depth == 0) return name.substr(0, i);
+  }
+  return name;
+}
+
+std::string readable(const char* symbol) {
+  char* demangled = std::string_view(symbol).starts_with("_Z")
+                        ? abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr)
+                        : nullptr;
+  std::string name = without_parameters(demangled ? demangled : symbol);
+  std::free(demangled);
+  for (const std::string_view noise : {"(anonymous namespace)::", "void "})
+    if (name.starts_with(noise)) name.erase(0, noise.size());
+  return name;
+}
+
+struct function_search {
+  Dwarf_Addr address;
+  Dwarf_Die found;
+};
+
+int take_if_it_holds_address(Dwarf_Die* function, void* context) {
+  auto& search = *static_cast<function_search*>(context);
+  if (dwarf_haspc(function, search.address) <= 0) return DWARF_CB_OK;
+  search.found = *function;
+  return DWARF_CB_ABORT;
+}
+
+// dwarf_decl_file in libdw 0.188 takes file 0 to mean none, but in DWARF 5 it is the main source.
+const char* declaring_file(Dwarf_Die& function) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word index = 0;
+  Dwarf_Die unit;
+  Dwarf_Files* files = nullptr;
+  if (dwarf_formudata(dwarf_attr_integrate(&function, DW_AT_decl_file, &attribute), &index) != 0 ||
+      !dwarf_cu_die(attribute.cu, &unit, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr) ||
+      dwarf_getsrcfiles(&unit, &files, nullptr) != 0)
+    return nullptr;
+  return dwarf_filesrc(files, index, nullptr, nullptr);
+}
+
+struct position {
+  std::string path;
+  std::uint64_t offset;
+};
+
+position locate(const inspect::loop_slot& slot, std::uint64_t address) {
+  const auto count = std::min<std::uint64_t>(slot.loop.module_count.get(), inspect::max_modules);
+  for (std::uint64_t i = 0; i < count; ++i) {
+    const inspect::module_record& module = slot.modules[i];
+    if (module.start <= address && address < module.end)
+      return {text_of(module.path), address - module.bias};
+  }
+  return {"", address};
+}
+
+}  // namespace
+
+class symbols::object_file {
+ public:
+  explicit object_file(const std::string& path) : path_(path), dwfl_(dwfl_begin(&finders)) {
+    descriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+    if (!file || !dwfl_) return;
+    module_ = dwfl_report_elf(dwfl_, path.c_str(), path.c_str(), file.get(), 0, true);
+    if (module_) file.release();
+    dwfl_report_end(dwfl_, nullptr, nullptr);
+  }
+  object_file(const object_file&) = delete;
+  object_file& operator=(const object_file&) = delete;
+  ~object_file() { dwfl_end(dwfl_); }
+
+  const function_name& function(std::uint64_t offset) {
+    const auto [entry, is_new] = functions_.try_emplace(offset);
+    function_name& found = entry->second;
+    if (!is_new) return found;
+    found.module = path_;
+    found.name = symbol_at(offset);
+    if (found.name.empty())
+      found.name = (path_.empty() ? "" : file_name(path_) + '+') + format("0x%" PRIx64, offset);
+    find_source(offset, found);
+    return found;
+  }
+
+  // libdw falls back on the nearest earlier symbol, which in a stripped file is somebody else's.
+  std::string symbol_at(std::uint64_t offset) {
+    GElf_Off inside = 0;
+    GElf_Sym symbol{};
+    const char* name =
+        dwfl_module_addrinfo(module_, offset, &inside, &symbol, nullptr, nullptr, nullptr);
+    if (!name || (inside != 0 && inside >= symbol.st_size)) return "";
+    return readable(name) + (inside != 0 ? format("+0x%" PRIx64, inside) : "");
+  }
+
+ private:
+  // The line table will not do: at a function's first address it may also have rows for inlined
+  // code and for the end of the function before. Units are searched in turn because clang writes
+  // no .debug_aranges.
+  void find_source(std::uint64_t offset, function_name& found) {
+    Dwarf_Addr bias = 0;
+    for (Dwarf_Die* unit = nullptr; (unit = dwfl_module_nextcu(module_, unit, &bias));) {
+      function_search search{offset - bias, {}};
+      if (dwarf_haspc(unit, search.address) <= 0) continue;
+      if (dwarf_getfuncs(unit, take_if_it_holds_address, &search, 0) <= 0) continue;
+      const char* file = declaring_file(search.found);
+      if (file && dwarf_decl_line(&search.found, &found.line) == 0) found.file = file;
+      return;
+    }
+  }
+
+  std::string path_;
+  Dwfl* dwfl_;
+  Dwfl_Module* module_ = nullptr;
+  std::map<std::uint64_t, function_name> functions_;
+};
+
+std::string function_name::place() const {
+  return file.empty() ? "" : file + ':' + std::to_string(line);
+}
+
+// libdw would otherwise fetch from these servers, and a report would wait for the network.
+symbols::symbols() { unsetenv("DEBUGINFOD_URLS"); }
+
+symbols::~symbols() = default;
+
+symbols::object_file& symbols::file_at(const std::string& path) {
+  std::unique_ptr<object_file>& file = files_[path];
+  if (!file) file = std::make_unique<object_file>(path);
+  return *file;
+}
+
+const function_name& symbols::function(const inspect::loop_slot& slot, std::uint64_t address) {
+  const position found = locate(slot, address);
+  return file_at(found.path).function(found.offset);
+}
+
+std::string symbols::variable(const inspect::loop_slot& slot, std::uint64_t address) {
+  const position found = locate(slot, address);
+  return found.path.empty() ? "" : file_at(found.path).symbol_at(found.offset);
+}
+
+}  // namespace evloom::cli

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "inspect/session.hpp"
+
+namespace evloom::cli {
+
+struct function_name {
+  // Without its parameters; "FILE+0xOFFSET" where the symbols are stripped.
+  std::string name;
+  // Empty and 0 without debug information.
+  std::string file;
+  int line = 0;
+  std::string module;
+
+  // "FILE:LINE", or empty.
+  std::string place() const;
+};
+
+// Names addresses from the files on disk, so it works after their process has gone.
+class symbols {
+ public:
+  symbols();
+  ~symbols();
+
+  // The result lives as long as this object.
+  const function_name& function(const inspect::loop_slot& slot, std::uint64_t address);
+  // The name of a global or static variable, or empty.
+  std::string variable(const inspect::loop_slot& slot, std::uint64_t address);
+
+ private:
+  class object_file;
+  object_file& file_at(const std::string& path);
+
+  std::map<std::string, std::unique_ptr<object_file>> files_;
+};
+
+}  // namespace evloom::cli

@@ -1,0 +1,47 @@
+evloom_gtest(evx_test evx_test.cpp)
+target_link_libraries(evx_test PRIVATE evloom_test_support evloom::ev)
+add_test(NAME inspect.evx COMMAND evx_test)
+set_tests_properties(inspect.evx PROPERTIES TIMEOUT 60)
+
+find_package(Python3 3.10 QUIET COMPONENTS Interpreter)
+if(NOT TARGET evloom_cli OR NOT Python3_FOUND)
+  message(STATUS "Skipping the tests of the evloom command: they need it and Python 3.10")
+  return()
+endif()
+
+# The programs get no path to our library: finding it is the command's job.
+function(inspected_program name source)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE ${ARGN} Threads::Threads ${CMAKE_DL_LIBS})
+  target_compile_options(${name} PRIVATE -g -O1 -Wno-unused-parameter)
+  set_target_properties(${name} PROPERTIES SKIP_BUILD_RPATH ON)
+endfunction()
+
+inspected_program(planted planted.c evloom::ev)
+inspected_program(planted_with_own_libev planted.c evloom::ev_static)
+inspected_program(own_observer own_observer.cpp evloom::ev)
+inspected_program(plain plain.c)
+
+inspected_program(planted_rpath planted.c evloom::ev)
+set(decoy ${CMAKE_CURRENT_BINARY_DIR}/decoy)
+target_link_options(planted_rpath PRIVATE LINKER:--disable-new-dtags,-rpath,${decoy})
+add_custom_command(TARGET planted_rpath POST_BUILD
+  COMMAND ${CMAKE_COMMAND} -E make_directory ${decoy}
+  COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:evloom::ev> ${decoy}/libev.so.4
+  VERBATIM)
+
+if(NOT EVLOOM_SANITIZE)
+  inspected_program(plain_static plain.c)
+  target_compile_definitions(plain_static PRIVATE STATIC_EXECUTABLE)
+  target_link_options(plain_static PRIVATE -static)
+endif()
+
+set(places
+  EVLOOM=$<TARGET_FILE:evloom_cli> LIBRARY=$<TARGET_FILE:evloom::ev>
+  PROGRAMS=$<TARGET_FILE_DIR:planted> SANITIZED=${EVLOOM_SANITIZE})
+foreach(part IN ITEMS run view real)
+  add_test(NAME inspect.${part} COMMAND Python3::Interpreter -B -m unittest test_${part}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(inspect.${part} PROPERTIES TIMEOUT 180 ENVIRONMENT "${places}")
+endforeach()
+set_tests_properties(inspect.real PROPERTIES LABELS extra)
