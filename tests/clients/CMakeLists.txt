@@ -8,7 +8,7 @@ add_library(backend_probe MODULE backend_probe.c)
 target_link_libraries(backend_probe PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(backend_probe PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-file(GLOB cases CONFIGURE_DEPENDS cases/*)
+file(GLOB cases CONFIGURE_DEPENDS cases/[a-z]*)
 foreach(case IN LISTS cases)
   cmake_path(GET case FILENAME name)
   add_test(NAME clients.${name} COMMAND ${case} $<TARGET_FILE_DIR:evloom::ev>)
