@@ -14,7 +14,11 @@ function(evloom_absorb_liburing archive)
     list(APPEND renames --redefine-sym ${name}=evloom_${name} --keep-global-symbol evloom_${name})
     list(APPEND EVLOOM_BACKEND_DEFINES ${name}=evloom_${name})
   endforeach()
-  execute_process(COMMAND ${CMAKE_LINKER} -r --gc-sections ${wanted} ${archive} -o ${object}.new
+  # Only code that we never reach calls these. Defining them leaves out a member of 3 kB.
+  foreach(name IN ITEMS io_uring_register_probe io_uring_unregister_ring_fd)
+    list(APPEND wanted --defsym ${name}=io_uring_setup)
+  endforeach()
+  execute_process(COMMAND ${CMAKE_LINKER} -r ${wanted} ${archive} -o ${object}.new
     COMMAND_ERROR_IS_FATAL ANY)
   execute_process(COMMAND ${CMAKE_OBJCOPY} ${renames} ${object}.new COMMAND_ERROR_IS_FATAL ANY)
   file(COPY_FILE ${object}.new ${object} ONLY_IF_DIFFERENT)
@@ -31,6 +35,11 @@ if(EVLOOM_IO_URING AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
   else()
     message(STATUS "No io_uring backend: it needs liburing.a and liburing.h, 2.3 or later")
   endif()
+endif()
+
+# Otherwise select refuses descriptors above 1023. It must precede every system header.
+if(APPLE)
+  list(APPEND EVLOOM_BACKEND_DEFINES _DARWIN_UNLIMITED_SELECT=1)
 endif()
 
 if(EVLOOM_LIBKQUEUE)

@@ -12,7 +12,7 @@ file(GLOB evloom_core_sources CONFIGURE_DEPENDS
 
 # Code that runs in every iteration is optimised for speed, and the rest for size.
 set(evloom_busy_pattern
-  "/(ev|loop|waiter|io|timer|timer_tree|due_sort|async|wakeup|epoll|io_uring[a-z_]*)\\.cpp$")
+  "/(ev|loop|waiter|io|timer|timer_tree|due_sort|async|wakeup|epoll|io_uring)\\.cpp$")
 set(evloom_busy_sources ${evloom_core_sources})
 set(evloom_rare_sources ${evloom_core_sources})
 list(FILTER evloom_busy_sources INCLUDE REGEX ${evloom_busy_pattern})
@@ -22,15 +22,17 @@ option(EVLOOM_UNITY "Compile the core as two translation units, so that fast pat
 mark_as_advanced(EVLOOM_UNITY)
 if(EVLOOM_UNITY)
   # The event_* names collide with libevent's, so they stay an archive member of their own.
-  set(evloom_event_source ${PROJECT_SOURCE_DIR}/src/abi/event.cpp)
-  list(REMOVE_ITEM evloom_rare_sources ${evloom_event_source})
+  # kqueue's header redefines EV_ERROR, and two pollers give the same names to different bits.
+  set(evloom_separate_sources ${PROJECT_SOURCE_DIR}/src/abi/event.cpp
+    ${PROJECT_SOURCE_DIR}/src/backend/kqueue.cpp ${PROJECT_SOURCE_DIR}/src/backend/port.cpp)
+  list(REMOVE_ITEM evloom_rare_sources ${evloom_separate_sources})
   foreach(group IN ITEMS busy rare)
     list(TRANSFORM evloom_${group}_sources REPLACE "(.+)" "#include \"\\1\"\n" OUTPUT_VARIABLE lines)
     list(JOIN lines "" text)
     set(evloom_${group}_sources ${PROJECT_BINARY_DIR}/core_${group}.cpp)
     file(CONFIGURE OUTPUT ${evloom_${group}_sources} CONTENT "${text}" @ONLY)
   endforeach()
-  list(APPEND evloom_rare_sources ${evloom_event_source})
+  list(APPEND evloom_rare_sources ${evloom_separate_sources})
 endif()
 
 # evloom_add_core(NAME [DEFINES ...] [INCLUDES ...])
@@ -42,7 +44,7 @@ function(evloom_add_core name)
     PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
     PRIVATE ${arg_INCLUDES} ${PROJECT_SOURCE_DIR}/src)
   target_compile_definitions(${name} PRIVATE
-    EVLOOM_VERSION="${PROJECT_VERSION}" _FILE_OFFSET_BITS=64 ${arg_DEFINES})
+    EVLOOM_VERSION="${PROJECT_VERSION}" ${arg_DEFINES})
   # The unwind tables let exceptions from callbacks pass through. The library's assertions and
   # link-time bitcode would each tie libev.a to one C++ toolchain.
   target_compile_options(${name} PRIVATE

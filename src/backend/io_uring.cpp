@@ -27,7 +27,8 @@ class io_uring_poller final : public epoll_poller {
     // Only a new loop can turn to another backend. An old one carries on without a ring.
     const int error = first ? sentry_.open() : 0;
     note(error);
-    return error == EINVAL ? 0 : error;
+    // ENOMEM is usually the limit on locked memory, and the ring can wait until that eases.
+    return error == EINVAL || error == ENOMEM ? 0 : error;
   }
 
   void destroy() override {

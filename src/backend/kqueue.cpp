@@ -24,12 +24,14 @@ namespace {
 
 // The bits of descriptor::state.
 enum : uint8_t {
-  // The filters that the kernel has, unless the number was closed since.
+  // The filters that the kernel is known to have. Any other is deleted when it fires.
   registered = EV_READ | EV_WRITE,
   // select watches it.
   diverted = 0x04,
   // The kind of file is known.
   examined = 0x08,
+  // events_ has room for both of its filters.
+  counted = 0x10,
 };
 
 // How often an outer loop, which sees only the queue, is woken to look at diverted descriptors.
@@ -64,6 +66,7 @@ class diversion final : private poller_host {
   }
 
   int watch(int fd, int wanted) {
+    has_results_ = false;
     if (!select_) select_ = create_select(*this);
     if (!select_) return ENOMEM;
     if (wanted && empty()) {
@@ -118,7 +121,7 @@ class kqueue_poller final : public poller {
   int reopen() override {
     forget_inherited_queue();
     changes_.clear();
-    filters_ = 0;
+    counted_ = 0;
     ticking_ = wants_flush = wants_reopen = false;
     // Opening first gives the new queue a new number, which tells an outer loop to register it.
     int error = open_queue();
@@ -142,11 +145,13 @@ class kqueue_poller final : public poller {
       diversion_.watch(fd, 0);
       entry.state &= ~diverted;
     }
-    if (fresh) entry.state &= ~examined;
+    if (fresh) entry.state &= ~(registered | examined);
     if (!entry.wanted) return 0;
+    // The program's descriptor was closed, and the queue has taken its number.
+    if (fd == queue_.get() && is_intact()) return EBADF;
     wants_flush = true;
     if (entry.state & diverted) return diversion_.watch(fd, entry.wanted);
-    return entry.state & examined ? adjust(fd, entry.state & registered) : examine(fd);
+    return (entry.state & examined) || suits_kqueue(fd) ? adjust_filters(fd) : divert(fd);
   }
 
   bool flush() override {
@@ -154,7 +159,7 @@ class kqueue_poller final : public poller {
     if (exposed || !diversion_.empty()) apply_changes();
     if (exposed || ticking_) set_ticking(exposed && !diversion_.empty());
     wants_flush = !changes_.empty() || !diversion_.empty();
-    return false;
+    return exposed && !diversion_.empty() && diversion_.wait(0) == 0;
   }
 
   int wait(double timeout) override {
@@ -176,10 +181,11 @@ class kqueue_poller final : public poller {
   }
 
   int fd() override { return queue_.get(); }
+  bool is_intact() override { return queue_.is_still_ours(); }
 
  private:
   int open_queue() {
-    if (!make_room(0)) return ENOMEM;
+    if (!make_room()) return ENOMEM;
     const int opened = kqueue();
     if (opened >= 0) fcntl(opened, F_SETFD, FD_CLOEXEC);
     return queue_.adopt(opened);
@@ -192,39 +198,28 @@ class kqueue_poller final : public poller {
     opened_in_epoch_ = epoch;
   }
 
-  // One call then has room for an answer to every change, and for every filter and the tick.
-  bool make_room(uint32_t more_changes) {
-    return changes_.reserve_more(more_changes) &&
-           events_.reserve(size_t{1} + filters_ + changes_.size() + more_changes);
+  // One call then has room for an answer to every change, or for every filter and the tick.
+  bool make_room() {
+    return changes_.reserve_more(2) && events_.reserve(size_t{2} * counted_ + changes_.size() + 3);
   }
 
   // The read filter of a file stays silent at its end, where poll and select call it ready.
-  int examine(int fd) {
+  static bool suits_kqueue(int fd) {
     struct stat status {};
-    if (fstat(fd, &status) != 0 || S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) {
-      return divert(fd);
-    }
-    const int error = adjust(fd, 0);
-    if (!error) host_.descriptors[fd].state |= examined;
-    return error;
+    return fstat(fd, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
   }
 
-  // `certain` are the filters known to be in the kernel.
-  int adjust(int fd, int certain) {
-    if (!make_room(2)) return ENOMEM;
+  int adjust_filters(int fd) {
+    if (!make_room()) return ENOMEM;
     descriptor& entry = host_.descriptors[fd];
     for (int direction = EV_READ; direction <= EV_WRITE; ++direction) {
-      if (!((entry.wanted ^ certain) & direction)) continue;
-      const bool add = entry.wanted & direction;
-      changes_.push_reserved(filter_change(fd, direction, add ? EV_ADD : EV_DELETE));
-      record(entry, direction, add);
+      if (!((entry.wanted ^ entry.state) & direction)) continue;
+      changes_.push_reserved(
+          filter_change(fd, direction, entry.wanted & direction ? EV_ADD : EV_DELETE));
     }
+    counted_ += !(entry.state & counted);
+    entry.state = entry.wanted | examined | counted;
     return 0;
-  }
-
-  void record(descriptor& entry, int direction, bool present) {
-    filters_ += present - ((entry.state & direction) != 0);
-    entry.state = present ? entry.state | direction : entry.state & ~direction;
   }
 
   // The systems refuse terminals, devices and pipes without a reader, each with its own errno
@@ -232,7 +227,7 @@ class kqueue_poller final : public poller {
   int divert(int fd) {
     descriptor& entry = host_.descriptors[fd];
     const int error = diversion_.watch(fd, entry.wanted);
-    if (!error) entry.state = (entry.state | diverted) & ~examined;
+    if (!error) entry.state = (entry.state & counted) | diverted;
     wants_flush = true;
     return error;
   }
@@ -284,12 +279,12 @@ class kqueue_poller final : public poller {
       if (event.flags & EV_ERROR) {
         answers = true;
         if (event.data == 0) continue;
-        record(entry, direction, false);
+        entry.state &= ~direction;
         if (const int error = wanted ? divert(fd) : 0) host_.broken(fd, error);
       } else if (wanted) {
         host_.ready(fd, direction);
       } else {
-        record(entry, direction, false);
+        entry.state &= ~direction;
         apply_now(filter_change(fd, direction, EV_DELETE));
       }
     }
@@ -299,8 +294,7 @@ class kqueue_poller final : public poller {
 
   sys::owned_fd queue_;
   uint32_t opened_in_epoch_ = 0;
-  // Never fewer than the kernel has.
-  uint32_t filters_ = 0;
+  uint32_t counted_ = 0;
   bool ticking_ = false;
   sys::array<kernel_event> changes_;
   sys::array<kernel_event> events_;

@@ -46,6 +46,8 @@ class port_poller final : public poller {
     descriptor& entry = host_.descriptors[fd];
     if (fresh) entry.state &= ~associated;
     if (!entry.wanted || (entry.state & associated) == entry.wanted) return 0;
+    // The program's descriptor was closed, and the port has taken its number.
+    if (fd == port_.get() && is_intact()) return EBADF;
     if (!(entry.state & counted)) {
       if (!fired_.reserve(counted_ + 1)) return ENOMEM;
       ++counted_;
@@ -94,6 +96,7 @@ class port_poller final : public poller {
   }
 
   int fd() override { return port_.get(); }
+  bool is_intact() override { return port_.is_still_ours(); }
 
  private:
   static constexpr unsigned batch_size = 128;

@@ -1,8 +1,4 @@
 // The select(2) backend. Its sets are arrays of any length, so FD_SETSIZE is no limit.
-#ifdef __APPLE__
-#define _DARWIN_UNLIMITED_SELECT 1
-#endif
-
 #include <sys/select.h>
 
 #include <climits>
@@ -14,7 +10,7 @@ namespace evloom::backend {
 namespace {
 
 // Each system has its own word size for fd_set, which matters on big-endian machines.
-using word = std::make_unsigned_t<fd_mask>;
+using word = std::make_unsigned_t<std::remove_extent_t<decltype(fd_set::fds_bits)>>;
 constexpr int word_bits = sizeof(word) * CHAR_BIT;
 
 class select_poller final : public poller {

@@ -275,14 +275,22 @@ TEST_F(no_ring, on_a_kernel_that_cannot_defer_work_leaves_the_backend_working) {
   EXPECT_EQ(kernel.setups, 1);
 }
 
+TEST_F(no_ring, for_want_of_locked_memory_leaves_the_backend_working) {
+  kernel.setup_error = ENOMEM;
+  const test_loop loop;
+  const channel ends = make_pipe();
+  EXPECT_EQ(probe(loop, ends.writer, EV_WRITE).after(EVRUN_NOWAIT), EV_WRITE);
+}
+
 TEST_F(no_ring, for_any_other_reason_yields_to_the_next_backend) {
   const int descriptors = open_descriptors();
-  for (const int error : {ENOSYS, EPERM, EMFILE, ENOMEM}) {
+  for (const int error : {ENOSYS, EPERM, EMFILE, EACCES}) {
     kernel = {};
-    (error == ENOMEM ? kernel.mmap_error : kernel.setup_error) = error;
+    (error == EACCES ? kernel.mmap_error : kernel.setup_error) = error;
     EXPECT_EQ(ev_loop_new(EVBACKEND_IOURING | EVFLAG_NOENV), nullptr);
     EXPECT_EQ(evx_last_errno(nullptr), error);
     struct ev_loop* loop = ev_loop_new(EVBACKEND_IOURING | EVBACKEND_EPOLL | EVFLAG_NOENV);
+    ASSERT_NE(loop, nullptr);
     EXPECT_EQ(ev_backend(loop), EVBACKEND_EPOLL);
     ev_loop_destroy(loop);
   }

@@ -35,9 +35,7 @@ class with_model : public ::testing::Test {
 class kqueue_model : public with_model {
  protected:
   int add(int fd, short filter, int room) {
-    const struct kevent change {
-      static_cast<uintptr_t>(fd), filter, EV_ADD, 0, 0, nullptr
-    };
+    const struct kevent change { static_cast<uintptr_t>(fd), filter, EV_ADD, 0, 0, nullptr };
     return kevent(queue, &change, 1, events, room, &no_wait);
   }
   int look() { return kevent(queue, nullptr, 0, events, 4, &no_wait); }

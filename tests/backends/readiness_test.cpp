@@ -16,18 +16,11 @@ class connection {
   void change(std::mt19937& random) {
     const int mask = static_cast<int>(random() % 8 == 0 ? random() % 4 : random() % 2);
     switch (random() % 8) {
-      case 0:
-        return probe_.watch(ends_.writer, wanted_ = mask);
-      case 1:
-        return probe_.modify(wanted_ = mask);
-      case 2:
-        wanted_ = 0;
-        return probe_.stop();
-      case 3:
-        return reuse_the_numbers(mask, random() % 2);
-      case 4:
-        ASSERT_EQ(write(ends_.reader, "x", 1), 1);
-        return;
+      case 0: return probe_.watch(ends_.writer, wanted_ = mask);
+      case 1: return probe_.modify(wanted_ = mask);
+      case 2: wanted_ = 0; return probe_.stop();
+      case 3: return reuse_the_numbers(mask, random() % 2);
+      case 4: ASSERT_EQ(write(ends_.reader, "x", 1), 1); return;
       default:
         for (char byte = 0; read(ends_.writer, &byte, 1) > 0;) {
         }
@@ -57,7 +50,8 @@ class connection {
 };
 
 TEST(readiness, every_iteration_reports_exactly_what_is_ready) {
-  const int first_seed = ::testing::UnitTest::GetInstance()->random_seed() * GTEST_FLAG_GET(shuffle);
+  const int first_seed =
+      ::testing::UnitTest::GetInstance()->random_seed() * GTEST_FLAG_GET(shuffle);
   for (int seed = first_seed; seed < first_seed + 20; ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     std::mt19937 random(seed);

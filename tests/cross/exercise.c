@@ -167,7 +167,8 @@ int main(void) {
     if (!(ev_recommended_backends() & backend)) continue;
     struct ev_loop* loop = ev_default_loop(backend | EVFLAG_NOENV);
     EXPECT(loop && ev_backend(loop) == backend);
-    for (int count = 2; count <= timer_count; count *= 10) overdue_timers_fire_in_order(loop, count);
+    for (int count = 2; count <= timer_count; count *= 10)
+      overdue_timers_fire_in_order(loop, count);
     only_the_ready_descriptor_is_reported(loop);
     a_thread_reaches_the_right_async_watchers(loop);
     the_library_agrees_about_struct_stat(loop);
