@@ -12,7 +12,8 @@
 namespace evloom::core {
 namespace {
 
-void visit_tree(const timer_tree& tree, kind type, const visitor& each) {
+void visit_tree(timer_tree& tree, kind type, const visitor& each) {
+  tree.settle();
   for (uint32_t slot = 0; slot < tree.slots(); ++slot) {
     if (ev_watcher_time* watcher = tree.at_slot(slot)) each(type, watcher);
   }
@@ -44,7 +45,7 @@ void verify_signals(const signal_state& state) {
   }
 }
 
-void verify_stats(const loop& owner) {
+void verify_stats(loop& owner) {
   owner.stats->notifier.verify();
   for (uint32_t index = 0; index < owner.stats->paths.size(); ++index) {
     ev_stat* watcher = owner.stats->paths[index]->watcher;
@@ -64,7 +65,7 @@ evx_watcher_info describe_watcher(kind type, ev_watcher* watcher) {
       once ? reinterpret_cast<any_function>(once) : reinterpret_cast<any_function>(watcher->cb)};
 }
 
-void visit_watchers(const loop& owner, const visitor& each) {
+void visit_watchers(loop& owner, const visitor& each) {
   owner.io.visit(each);
   visit_tree(owner.timers, kind::timer, each);
   if (owner.periodics) visit_tree(owner.periodics->tree, kind::periodic, each);
@@ -85,7 +86,7 @@ void visit_watchers(const loop& owner, const visitor& each) {
   }
 }
 
-void verify(const loop& owner) {
+void verify(loop& owner) {
   owner.pending.verify();
   owner.io.verify();
   owner.timers.verify();
@@ -113,7 +114,7 @@ void verify(const loop& owner) {
     require(!watcher->pending || static_cast<const pending_queue*>(context)->holds(watcher),
             "a pending watcher is queued");
   };
-  visit_watchers(owner, {verify_watcher, const_cast<pending_queue*>(&owner.pending)});
+  visit_watchers(owner, {verify_watcher, &owner.pending});
 }
 
 }  // namespace evloom::core

@@ -6,8 +6,8 @@
 namespace evloom::core {
 
 evx_watcher_info describe_watcher(kind type, ev_watcher* watcher);
-void visit_watchers(const loop& owner, const visitor& each);
+void visit_watchers(loop& owner, const visitor& each);
 // Aborts if an invariant is broken.
-void verify(const loop& owner);
+void verify(loop& owner);
 
 }  // namespace evloom::core

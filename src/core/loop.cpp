@@ -96,14 +96,12 @@ void run_hidden(struct ev_loop* owner, ev_watcher* watcher, int revents) {
 }
 
 void drain(loop& owner) {
-  for (pending_event next{}; owner.pending.pop(next);) {
+  owner.pending.drain([&owner](ev_watcher* watcher, int events, event_note note) {
     ++owner.callbacks;
-    if (next.note.failure != cause::none || owner.observer) [[unlikely]] {
-      invoke_carefully(owner, next.watcher, next.events, next.note);
-    } else {
-      next.watcher->cb(owner.handle(), next.watcher, next.events);
-    }
-  }
+    if (note.failure != cause::none || owner.observer) [[unlikely]]
+      return invoke_carefully(owner, watcher, events, note);
+    watcher->cb(owner.handle(), watcher, events);
+  });
 }
 
 int run(loop& owner, int flags) {

@@ -32,25 +32,32 @@ class pending_queue {
   void requeue(ev_watcher* watcher, int events, event_note note, bool held);
   void release_held();
 
-  // Takes the next event to invoke, and clears its watcher's `pending`.
-  bool pop(pending_event& next) {
-    while (const unsigned occupied = occupied_) {
-      if (occupied & spilled_bit) [[unlikely]] {
-        if (pop_spilled(next)) return true;
-        if (occupied_ == spilled_bit) return false;
+  // Takes event after event, clears its watcher's `pending`, and passes it to `invoke`, which may
+  // do anything to the queue.
+  template <class Invoke>
+  void drain(Invoke invoke) {
+    while (occupied_) {
+      pending_event spilled;
+      if (occupied_ & spilled_bit) [[unlikely]] {
+        if (pop_spilled(spilled)) {
+          invoke(spilled.watcher, spilled.events, spilled.note);
+          continue;
+        }
+        if (occupied_ == spilled_bit) return;
       }
-      const unsigned level = 31 - __builtin_clz(occupied & ~spilled_bit);
+      const unsigned level = 31 - __builtin_clz(occupied_ & ~spilled_bit);
       sys::array<pending_event>& stack = stacks_[level];
-      next = stack.pop();
-      if (stack.empty()) occupied_ = occupied & ~(1U << level);
-      if (!next.watcher) [[unlikely]] {
-        --withdrawn_;
-        continue;
-      }
-      next.watcher->pending = 0;
-      return true;
+      do {
+        const pending_event next = stack.pop();
+        if (stack.empty()) occupied_ &= ~(1U << level);
+        if (next.watcher) [[likely]] {
+          next.watcher->pending = 0;
+          invoke(next.watcher, next.events, next.note);
+        } else {
+          --withdrawn_;
+        }
+      } while (occupied_ >> level == 1);
     }
-    return false;
   }
 
   // Returns the bits that were pending.
@@ -91,9 +98,11 @@ class pending_queue {
     sys::array<pending_event>& stack = stacks_[level];
     if (stack.full()) [[unlikely]]
       return append_slowly(level, event.watcher, event.events, event.note);
-    event.watcher->pending = token_for(level, stack.size());
-    stack.push_reserved(event);
-    if (level != held_level) occupied_ |= 1U << level;
+    const uint32_t index = stack.size();
+    if (index == 0) occupied_ |= 1U << level;
+    stack[index] = event;
+    stack.set_size(index + 1);
+    event.watcher->pending = token_for(level, index);
   }
 
   [[gnu::noinline]] void append_slowly(unsigned level, ev_watcher* watcher, int events,

@@ -45,8 +45,9 @@ void plan(loop& owner, ev_periodic* watcher, bool has_just_fired) {
   } else if (watcher->interval > 0 && !__builtin_isnan(at)) {
     at = next_multiple(at, watcher->interval, now);
   }
-  if (!__builtin_isnan(at)) return owner.periodics->tree.arm_at(timed(watcher), at);
-  owner.periodics->tree.remove(timed(watcher));
+  timer_tree& tree = owner.periodics->tree;
+  if (!__builtin_isnan(at)) return tree.move_carefully(timed(watcher), at, tree.take_orders(1));
+  tree.remove(timed(watcher));
   --owner.references;
   fail(owner, base(watcher), kind::periodic, failure, EINVAL);
 }
@@ -99,8 +100,7 @@ void start(loop& owner, ev_periodic* watcher) {
     open_step_fd(owner);
   }
   admit(owner, base(watcher));
-  owner.periodics->tree.add(timed(watcher));
-  owner.periodics->tree.arm_at(timed(watcher), never);
+  owner.periodics->tree.insert_carefully(timed(watcher), never);
   plan(owner, watcher, false);
 }
 
@@ -116,6 +116,7 @@ void stop(loop& owner, ev_periodic* watcher) {
 
 bool expire_periodics(loop& owner) {
   timer_tree& tree = owner.periodics->tree;
+  tree.settle();
   tree.groom();
   if (!(tree.bound() < owner.clock.wall_now())) return false;
   due_timer small_batch[small_batch_size];
@@ -139,18 +140,20 @@ bool expire_periodics(loop& owner) {
 
 void replan_periodics(loop& owner) {
   if (!owner.periodics) return;
-  const timer_tree& tree = owner.periodics->tree;
+  timer_tree& tree = owner.periodics->tree;
+  tree.settle();
   for (uint32_t slot = 0; slot < tree.slots(); ++slot) {
     auto* watcher = as<ev_periodic>(tree.at_slot(slot));
     if (watcher && repeats(watcher)) plan(owner, watcher, false);
   }
 }
 
-double periodic_deadline(const loop& owner) {
+double periodic_deadline(loop& owner) {
   // A double resolves today's wall time to a quarter of a microsecond.
   constexpr double rounding_margin = 1e-6;
   constexpr double blind_interval = 60;
-  const periodic_state& state = *owner.periodics;
+  periodic_state& state = *owner.periodics;
+  state.tree.settle();
   if (state.tree.size() == 0 || state.tree.bound() >= never) return never;
   const double deadline = owner.clock.to_monotonic(state.tree.bound());
   if (state.tree.bound() < owner.clock.wall_now()) return deadline - rounding_margin;

@@ -16,7 +16,7 @@ void stop(loop& owner, ev_periodic* watcher);
 // Queues the due periodics. Returns true if there were any.
 bool expire_periodics(loop& owner);
 // When the loop must next look at its periodics, in monotonic time.
-double periodic_deadline(const loop& owner);
+double periodic_deadline(loop& owner);
 void rebuild_periodics(loop& owner);
 
 }  // namespace evloom::core

@@ -5,9 +5,8 @@ namespace {
 
 ev_watcher_time* timed(ev_timer* watcher) { return as<ev_watcher_time>(watcher); }
 
-bool is_plain(const ev_timer* watcher) {
-  return !watcher->pending &&
-         static_cast<unsigned>(watcher->priority) - EV_MINPRI < priority_levels;
+bool has_plain_priority(const ev_timer* watcher) {
+  return static_cast<unsigned>(watcher->priority) - EV_MINPRI < priority_levels;
 }
 
 // Everything that the fast paths leave out. The watcher may be active.
@@ -22,11 +21,10 @@ bool is_plain(const ev_timer* watcher) {
     return fail(owner, base(watcher), kind::timer, failure,
                 failure == cause::no_memory ? ENOMEM : EINVAL);
   }
-  if (!is_running) {
-    owner.timers.add(timed(watcher));
-    admit(owner, base(watcher));
-  }
-  owner.timers.arm_at(timed(watcher), deadline);
+  if (is_running)
+    return owner.timers.move_carefully(timed(watcher), deadline, owner.timers.take_orders(1));
+  admit(owner, base(watcher));
+  owner.timers.insert_carefully(timed(watcher), deadline);
 }
 
 void release_timer(loop& owner, ev_timer* watcher) {
@@ -37,8 +35,22 @@ void release_timer(loop& owner, ev_timer* watcher) {
 
 [[gnu::noinline]] void stop_timer_carefully(loop& owner, ev_timer* watcher) {
   owner.pending.withdraw(base(watcher));
-  if (owner.timers.holds(timed(watcher))) release_timer(owner, watcher);
+  if (owner.timers.seems_to_hold(timed(watcher))) release_timer(owner, watcher);
   watcher->active = 0;
+}
+
+// `deadline` may be anything, and the watcher active or not.
+void arm(loop& owner, ev_timer* watcher, double deadline) {
+  if (deadline < never && watcher->repeat >= 0 && !watcher->pending) [[likely]] {
+    if (watcher->active) {
+      if (owner.timers.seems_to_hold(timed(watcher))) [[likely]]
+        return owner.timers.move(timed(watcher), deadline);
+    } else if (has_plain_priority(watcher) && owner.timers.has_room()) [[likely]] {
+      ++owner.references;
+      return owner.timers.insert(timed(watcher), deadline);
+    }
+  }
+  arm_carefully(owner, watcher, deadline);
 }
 
 [[gnu::noinline]] void restart_carefully(loop& owner, ev_timer* watcher) {
@@ -49,41 +61,28 @@ void release_timer(loop& owner, ev_timer* watcher) {
 }  // namespace
 
 void start(loop& owner, ev_timer* watcher) {
-  if (watcher->active) [[unlikely]]
-    return;
-  const double deadline = owner.clock.now() + watcher->at;
-  if (!(deadline < never) || !(watcher->repeat >= 0) || !is_plain(watcher) ||
-      !owner.timers.has_room()) [[unlikely]] {
-    return arm_carefully(owner, watcher, deadline);
-  }
-  ++owner.references;
-  watcher->at = deadline;
-  owner.timers.add(timed(watcher));
-  owner.timers.arm(timed(watcher), deadline);
+  if (!watcher->active) [[likely]]
+    arm(owner, watcher, owner.clock.now() + watcher->at);
 }
 
 void stop(loop& owner, ev_timer* watcher) {
-  if (watcher->pending) [[unlikely]]
-    return stop_timer_carefully(owner, watcher);
-  if (!watcher->active) return;
-  if (!owner.timers.surely_holds(timed(watcher))) [[unlikely]]
-    return stop_timer_carefully(owner, watcher);
-  release_timer(owner, watcher);
+  if (!watcher->pending && owner.timers.seems_to_hold(timed(watcher))) [[likely]]
+    return release_timer(owner, watcher);
+  if (watcher->active || watcher->pending) stop_timer_carefully(owner, watcher);
 }
 
 void restart(loop& owner, ev_timer* watcher) {
   const double deadline = owner.clock.now() + watcher->repeat;
   if (watcher->pending || !(watcher->repeat > 0) || !(deadline < never) ||
-      !owner.timers.surely_holds(timed(watcher))) [[unlikely]] {
+      !owner.timers.seems_to_hold(timed(watcher))) [[unlikely]] {
     return restart_carefully(owner, watcher);
   }
-  watcher->at = deadline;
-  owner.timers.arm(timed(watcher), deadline);
+  owner.timers.move(timed(watcher), deadline);
 }
 
 void start_at(loop& owner, ev_timer* watcher, double deadline) {
   owner.pending.withdraw(base(watcher));
-  arm_carefully(owner, watcher, deadline);
+  arm(owner, watcher, deadline);
 }
 
 void skip_time(loop& owner, clock_source source) {
@@ -114,7 +113,7 @@ bool expire_timers(loop& owner) {
     const double repeat = watcher->repeat;
     if (repeat > 0) {
       const double next = repeat < never ? watcher->at + repeat : repeat;
-      owner.timers.arm_at(timed(watcher), next >= now ? next : now, first_order + index);
+      owner.timers.move_carefully(timed(watcher), next >= now ? next : now, first_order + index);
     } else {
       release_timer(owner, watcher);
       if (repeat != 0) [[unlikely]]

@@ -1,5 +1,6 @@
 #include "core/timer_tree.hpp"
 
+#include <atomic>
 #include <limits>
 
 #include "core/line_of_eight.hpp"
@@ -11,13 +12,24 @@ namespace {
 constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr size_t line_bytes = 64;
 // Sizes in bytes fit a 32-bit machine's long.
-constexpr uint32_t max_slots = sizeof(void*) > 4 ? 1U << 27 : 1U << 25;
+constexpr uint32_t max_slots = sizeof(void*) > 4 ? (1U << 27) - 8 : 1U << 25;
 
 constexpr uint32_t lines_for(uint32_t entries) { return (entries + 7) / 8; }
 
 double* align_to_line(void* block) {
   const size_t gap = -reinterpret_cast<uintptr_t>(block) % line_bytes;
   return reinterpret_cast<double*>(static_cast<char*>(block) + gap);
+}
+
+// Reallocates a block whose contents start on a cache line. Returns where they are now, or null.
+void* resize_aligned(void*& block, const void* contents, size_t old_size, size_t new_size) {
+  const size_t old_gap = reinterpret_cast<uintptr_t>(contents) - reinterpret_cast<uintptr_t>(block);
+  void* resized = sys::reallocate(block, new_size + line_bytes);
+  if (!resized) return nullptr;
+  sys::prefer_huge_pages(block = resized, new_size + line_bytes);
+  const void* moved_to = static_cast<char*>(resized) + old_gap;
+  void* aligned = align_to_line(resized);
+  return aligned == moved_to ? aligned : memmove(aligned, moved_to, old_size);
 }
 
 // The largest double below a finite `value`.
@@ -28,47 +40,47 @@ double just_below(double value) {
 
 }  // namespace
 
+timer_tree::timer_tree() {
+  static std::atomic<uint32_t> trees_made{0};
+  first_number_ = (trees_made.fetch_add(1, std::memory_order_relaxed) % 16 << 27) + 1;
+}
+
 timer_tree::~timer_tree() {
-  sys::release(owners_);
+  sys::release(owner_block_);
   sys::release(leaf_block_);
   sys::release(bound_block_);
 }
 
 bool timer_tree::grow() {
   if (capacity_ >= max_slots) return false;
+  settle();
   // Growing by half keeps the slack, and so the memory per timer, small.
   uint32_t capacity = capacity_ < 64 ? 2 * capacity_ : lines_for(capacity_ + capacity_ / 2) * 8;
   capacity = capacity < 8 ? 8 : capacity > max_slots ? max_slots : capacity;
 
-  void* owners = sys::reallocate(owners_, capacity * sizeof(owner));
+  void* owners =
+      resize_aligned(owner_block_, owners_, capacity_ * sizeof(owner), capacity * sizeof(owner));
   if (!owners) return false;
   owners_ = static_cast<owner*>(owners);
+  void* leaves = resize_aligned(leaf_block_, levels_[0], capacity_ * sizeof(double),
+                                capacity * sizeof(double));
+  if (!leaves) return false;
+  levels_[0] = static_cast<double*>(leaves);
 
   size_t bound_lines = 1;
   for (uint32_t entries = capacity / 8; entries > 1; entries = lines_for(entries))
     bound_lines += lines_for(entries);
-  void* bounds = sys::allocate((bound_lines + 1) * line_bytes);
-  const size_t old_gap =
-      reinterpret_cast<uintptr_t>(levels_[0]) - reinterpret_cast<uintptr_t>(leaf_block_);
-  void* leaves =
-      bounds ? sys::reallocate(leaf_block_, capacity * sizeof(double) + line_bytes) : nullptr;
-  if (!leaves) {
-    sys::release(bounds);
-    return false;
-  }
-  sys::prefer_huge_pages(owners, capacity * sizeof(owner));
-  sys::prefer_huge_pages(leaves, capacity * sizeof(double));
+  const size_t log_bytes = capacity > logged_above ? log_capacity * sizeof(change) : 0;
+  void* bounds = sys::allocate((bound_lines + 1) * line_bytes + log_bytes);
+  if (!bounds) return false;
   sys::release(bound_block_);
   bound_block_ = bounds;
-  leaf_block_ = leaves;
-  levels_[0] = align_to_line(leaves);
-  const void* moved_to = static_cast<char*>(leaves) + old_gap;
-  if (moved_to != levels_[0]) memmove(levels_[0], moved_to, capacity_ * sizeof(double));
   for (uint32_t slot = capacity_; slot < capacity; ++slot) levels_[0][slot] = infinity;
   capacity_ = capacity;
 
   double* next_level = align_to_line(bounds);
   for (size_t index = 0; index < bound_lines * 8; ++index) next_level[index] = infinity;
+  log_ = log_bytes ? reinterpret_cast<change*>(next_level + bound_lines * 8) : nullptr;
   depth_ = 0;
   for (uint32_t entries = capacity; entries > 1; entries = lines_for(entries)) {
     levels_[++depth_] = next_level;
@@ -77,6 +89,30 @@ bool timer_tree::grow() {
   root_ = levels_[depth_];
   recompute_bounds();
   return true;
+}
+
+void timer_tree::insert_carefully(ev_watcher_time* watcher, double at) {
+  settle();
+  const uint32_t slot = take_free_slot();
+  ++size_;
+  owners_[slot] = {};
+  owners_[slot].watcher = watcher;
+  watcher->active = static_cast<int>(first_number_ + slot);
+  move_carefully(watcher, at, take_orders(1));
+}
+
+void timer_tree::apply_log() {
+  const change* const end = log_ + log_size_;
+  log_size_ = 0;
+  for (const change* each = log_; each != end; ++each) {
+    __builtin_prefetch(levels_[0] + each->slot, 1);
+    __builtin_prefetch(levels_[1] + each->slot / 8);
+    if (each->owner) __builtin_prefetch(owners_ + each->slot, 1);
+  }
+  for (const change* each = log_; each != end; ++each) {
+    if (each->owner) owners_[each->slot].watcher = each->owner;
+    write_leaf(each->slot, each->leaf);
+  }
 }
 
 void timer_tree::recompute_bounds() {
@@ -107,6 +143,7 @@ void timer_tree::lower_bounds(uint32_t slot, double deadline) {
 }
 
 bool timer_tree::tighten(int steps) {
+  settle();
   while (bound() < never && levels_[0][witness_] != bound()) {
     if (steps-- == 0) return false;
     int level = depth_;
@@ -167,33 +204,62 @@ struct timer_tree::gathering {
   bool overflowed;
 };
 
-// Moves the due leaves below an entry into the batch, and returns the entry's new bound.
-double timer_tree::gather(int level, uint32_t index, gathering& due) {
-  const uint32_t first_child = 8 * index;
-  double* line = levels_[level - 1] + first_child;
-  unsigned within = line_at_most(line, due.limit);
-  if (level > 1) {
-    for (; within; within &= within - 1) {
-      const int child = __builtin_ctz(within);
-      line[child] = gather(level - 1, first_child + child, due);
+// Moves the due leaves below these entries of level 1 into the batch, and repairs the entries.
+void timer_tree::gather_leaves(const uint32_t* indices, uint32_t count, gathering& due) {
+  for (const uint32_t* index = indices; index != indices + count; ++index) {
+    if (due.end - due.next < 8) [[unlikely]] {
+      const size_t taken = due.next - due.first;
+      const bool was_small = due.first != scratch_.begin();
+      due.overflowed = due.overflowed || !scratch_.reserve(taken + 8);
+      if (due.overflowed) return;
+      if (was_small) memcpy(scratch_.begin(), due.first, taken * sizeof(due_timer));
+      due = {due.limit, scratch_.begin(), scratch_.begin() + taken,
+             scratch_.begin() + scratch_.capacity(), false};
     }
-    return line_minimum(line);
+    double* line = levels_[0] + size_t{8} * *index;
+    const owner* owners = owners_ + size_t{8} * *index;
+    due_timer* next = due.next;
+    for (unsigned within = line_at_most(line, due.limit); within; within &= within - 1) {
+      const int child = __builtin_ctz(within);
+      __builtin_prefetch(owners[child].watcher, 1);
+      __builtin_prefetch(&owners[child].watcher->at, 1);
+      *next++ = {line[child], owners[child].watcher};
+      line[child] = never;
+    }
+    due.next = next;
   }
-  if (within && due.end - due.next < 8) [[unlikely]] {
-    const size_t count = due.next - due.first;
-    const bool was_small = due.first != scratch_.begin();
-    due.overflowed = due.overflowed || !scratch_.reserve(count + 8);
-    if (due.overflowed) return line_minimum(line);
-    if (was_small) memcpy(scratch_.begin(), due.first, count * sizeof(due_timer));
-    due = {due.limit, scratch_.begin(), scratch_.begin() + count,
-           scratch_.begin() + scratch_.capacity(), false};
+}
+
+// The same for any level. Going through many entries of one level at a time, rather than down one
+// path after another, overlaps their cache misses and needs few unpredictable branches.
+void timer_tree::gather(int level, const uint32_t* indices, uint32_t count, gathering& due) {
+  const double* below = levels_[level - 1];
+  if (level == 1) {
+    gather_leaves(indices, count, due);
+  } else {
+    constexpr uint32_t most_children = 64;
+    uint32_t children[most_children + 8];
+    uint32_t found = 0;
+    for (uint32_t position = 0; position < count; ++position) {
+      const uint32_t first = 8 * indices[position];
+      const unsigned within = line_at_most(below + first, due.limit);
+#pragma GCC unroll 8
+      for (uint32_t child = 0; child < 8; ++child) {
+        children[found] = first + child;
+        found += within >> child & 1;
+      }
+      if (found == 0 || (found < most_children && position + 1 < count)) continue;
+      for (uint32_t each = 0; each < found; ++each) {
+        __builtin_prefetch(levels_[level - 2] + size_t{8} * children[each], 1);
+        if (level == 2) __builtin_prefetch(owners_ + size_t{8} * children[each]);
+      }
+      gather(level - 1, children, found, due);
+      found = 0;
+    }
   }
-  for (; within; within &= within - 1) {
-    const int child = __builtin_ctz(within);
-    *due.next++ = {line[child], owners_[first_child + child].watcher};
-    line[child] = never;
+  for (uint32_t position = 0; position < count; ++position) {
+    levels_[level][indices[position]] = line_minimum(below + size_t{8} * indices[position]);
   }
-  return line_minimum(line);
 }
 
 uint32_t timer_tree::gather_earliest(double limit, due_timer* due) {
@@ -203,14 +269,6 @@ uint32_t timer_tree::gather_earliest(double limit, due_timer* due) {
     levels_[0][witness_] = never;
   }
   return count;
-}
-
-uint32_t timer_tree::order_of(const ev_watcher_time* watcher) const {
-#if UINTPTR_MAX <= UINT32_MAX
-  return owners_[watcher->active - 1].order;
-#else
-  return spare_word(watcher);
-#endif
 }
 
 void timer_tree::order_ties(due_batch batch, uint64_t salt) {
@@ -230,11 +288,12 @@ void timer_tree::order_ties(due_batch batch, uint64_t salt) {
 due_batch timer_tree::take_due(double now, uint64_t salt,
                                due_timer (&small_batch)[small_batch_size]) {
   gathering due{just_below(now), small_batch, small_batch, small_batch + small_batch_size, false};
-  *levels_[depth_] = gather(depth_, 0, due);
+  const uint32_t root = 0;
+  gather(depth_, &root, 1, due);
   due_batch batch{due.first, static_cast<uint32_t>(due.next - due.first), nullptr};
   if (due.overflowed) {
     for (const due_timer* each = due.first; each != due.next; ++each)
-      set_deadline(each->watcher, each->key);
+      write_leaf(slot_of(each->watcher), each->key);
     batch = {small_batch, gather_earliest(due.limit, small_batch), nullptr};
   }
   if (batch.size < 2) return batch;
@@ -252,6 +311,7 @@ due_batch timer_tree::take_due(double now, uint64_t salt,
 }
 
 void timer_tree::shift(double delta) {
+  settle();
   for (uint32_t slot = 0; slot < used_; ++slot) {
     ev_watcher_time* watcher = at_slot(slot);
     if (!watcher) continue;
@@ -261,20 +321,19 @@ void timer_tree::shift(double delta) {
   recompute_bounds();
 }
 
-void timer_tree::verify() const {
+void timer_tree::verify() {
+  settle();
   uint32_t free_slots = 0;
-  for (uint32_t number = first_free_; number; ++free_slots) {
-    require(free_slots < used_ && number <= used_ && !at_slot(number - 1),
+  for (uint32_t slot = first_free_; slot != no_slot; slot = next_free(slot)) {
+    require(free_slots++ < used_ && slot < used_ && !at_slot(slot),
             "the free timer slots form a list");
-    number = static_cast<uint32_t>(std::bit_cast<uint64_t>(levels_[0][number - 1]));
   }
   uint32_t taken = 0;
   for (uint32_t slot = 0; slot < used_; ++slot) {
     const ev_watcher_time* watcher = at_slot(slot);
     if (!watcher) continue;
     ++taken;
-    require(static_cast<uint32_t>(watcher->active) == slot + 1,
-            "a started timer or periodic is active");
+    require(slot_of(watcher) == slot, "a started timer or periodic is active");
     require(levels_[0][slot] == (watcher->at > never ? never : watcher->at),
             "a deadline is unchanged while active");
   }

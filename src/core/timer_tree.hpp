@@ -1,9 +1,12 @@
 // Deadlines, in a tree of minima with stable slots.
 //
-// A watcher's `active` is its slot plus 1. Level 0 holds each slot's exact deadline. Each entry of
+// A watcher's `active` names its slot. Level 0 holds each slot's exact deadline. Each entry of
 // a higher level is a lower bound of eight entries below it, which fill one cache line. The bounds
 // are lazy: stopping or postponing a timer writes its leaf alone, and they are repaired when they
 // fall due, before a sleep, and a little at a time in large trees.
+//
+// In a tree that outgrows the caches, changes go through a short log. Applying many at once lets
+// their cache misses overlap.
 #pragma once
 
 #include <bit>
@@ -18,65 +21,79 @@ inline constexpr double never = 1e300;
 
 class timer_tree {
  public:
-  timer_tree() = default;
+  timer_tree();
   timer_tree(const timer_tree&) = delete;
   timer_tree& operator=(const timer_tree&) = delete;
   ~timer_tree();
 
   uint32_t size() const { return size_; }
-  // No deadline is earlier.
-  double bound() const { return *root_; }
-
   bool has_room() const { return size_ != capacity_; }
   [[nodiscard]] bool reserve_one() { return has_room() || grow(); }
 
-  // Makes the watcher active, in a slot that must be given a deadline next. There must be room.
-  void add(ev_watcher_time* watcher) {
-    uint32_t number = first_free_;
-    if (number) {
-      first_free_ = static_cast<uint32_t>(std::bit_cast<uint64_t>(levels_[0][number - 1]));
-    } else {
-      number = ++used_;
-    }
-    owners_[number - 1].watcher = watcher;
-    watcher->active = static_cast<int>(number);
+  // ---- Changes. Here `at` is below `never`, and the watcher is not spilled. ----
+
+  // Makes the watcher active. There must be room.
+  void insert(ev_watcher_time* watcher, double at) {
+    const bool reuses = vacated_ != no_slot;
+    const uint32_t slot = reuses ? vacated_ : take_free_slot();
+    vacated_ = no_slot;
     ++size_;
+    watcher->active = static_cast<int>(first_number_ + slot);
+    stamp(watcher, at, ++armings_);
+    if (reuses && log_) return defer(slot, at, watcher);
+    owners_[slot].watcher = watcher;
+    write_leaf(slot, at);
   }
 
-  // `deadline` is at most `never`, and the watcher is not spilled.
-  void arm(ev_watcher_time* watcher, double deadline) {
-    set_order(watcher, ++armings_);
-    set_deadline(watcher, deadline);
+  void move(ev_watcher_time* watcher, double at) {
+    stamp(watcher, at, ++armings_);
+    if (log_) return defer(slot_of(watcher), at, nullptr);
+    write_leaf(slot_of(watcher), at);
   }
 
-  // For any `at` but NaN, and any watcher. `order` comes from take_orders.
-  void arm_at(ev_watcher_time* watcher, double at, uint32_t order) {
-    watcher->at = at;
-    if (!pending_queue::is_spilled(base(watcher))) set_order(watcher, order);
-    set_deadline(watcher, at < never ? at : never);
-  }
-  void arm_at(ev_watcher_time* watcher, double at) { arm_at(watcher, at, take_orders(1)); }
-  // The first of `count` consecutive places in the arming order.
-  uint32_t take_orders(uint32_t count) { return (armings_ += count) - count + 1; }
-
+  // A start often follows, so the slot is only set aside.
   void remove(ev_watcher_time* watcher) {
-    const auto number = static_cast<uint32_t>(watcher->active);
-    levels_[0][number - 1] = std::bit_cast<double>(vacant_bits | first_free_);
-    first_free_ = number;
+    free_vacated();
+    vacated_ = slot_of(watcher);
     watcher->active = 0;
     --size_;
   }
 
-  // True proves that the watcher is in this tree, without touching owners_. False proves nothing.
-  bool surely_holds(const ev_watcher_time* watcher) const {
-    const uint32_t slot = static_cast<uint32_t>(watcher->active) - 1;
-    return slot < used_ &&
-           std::bit_cast<uint64_t>(levels_[0][slot]) == std::bit_cast<uint64_t>(watcher->at);
+  // Cheap, and false for a stopped watcher. A large tree mistakes one in 16 of the watchers that
+  // are active on other loops for its own, because asking owners_ would be a cache miss.
+  bool seems_to_hold(const ev_watcher_time* watcher) const {
+    const uint32_t slot = slot_of(watcher);
+    return slot < used_ && (log_ || owners_[slot].watcher == watcher);
   }
+
+  // ---- Changes for any `at` but NaN, and any watcher ----
+
+  void insert_carefully(ev_watcher_time* watcher, double at);
+  // `order` comes from take_orders.
+  void move_carefully(ev_watcher_time* watcher, double at, uint32_t order) {
+    if (pending_queue::is_spilled(base(watcher))) order = order_of(watcher);
+    stamp(watcher, at, order);
+    if (log_size_) apply_log();
+    write_leaf(slot_of(watcher), at < never ? at : never);
+  }
+  // The first of `count` consecutive places in the arming order.
+  uint32_t take_orders(uint32_t count) { return (armings_ += count) - count + 1; }
+
   // False for an active watcher means that it belongs to another loop, perhaps a destroyed one.
-  bool holds(const ev_watcher_time* watcher) const {
-    return at_slot(static_cast<uint32_t>(watcher->active) - 1) == watcher;
+  bool holds(const ev_watcher_time* watcher) {
+    if (!watcher->active) return false;
+    settle();
+    return at_slot(slot_of(watcher)) == watcher;
   }
+
+  // Completes the changes. Everything below needs that done first.
+  void settle() {
+    free_vacated();
+    if (log_size_) apply_log();
+  }
+
+  // No deadline is earlier.
+  double bound() const { return *root_; }
 
   // For visiting all: null if the slot is free.
   uint32_t slots() const { return used_; }
@@ -102,10 +119,13 @@ class timer_tree {
 
   // Adds `delta` to every deadline.
   void shift(double delta);
-  void verify() const;
+  void verify();
 
  private:
-  static constexpr int max_depth = 10;
+  static constexpr int max_depth = 9;
+  static constexpr uint32_t no_slot = UINT32_MAX;
+  static constexpr uint32_t logged_above = 16384;
+  static constexpr uint32_t log_capacity = 128;
   static constexpr uint32_t groomed_above = 4096;
   static constexpr uint32_t armings_per_step = 128;
   // A free slot's leaf is a number above `never` that carries the next free slot.
@@ -119,37 +139,91 @@ class timer_tree {
   };
   static_assert(has_spare_word == (sizeof(owner) == sizeof(void*)));
 
+  struct change {
+    uint32_t slot;
+    double leaf;
+    // Null if the slot keeps its owner.
+    ev_watcher_time* owner;
+  };
+
   struct gathering;
 
-  void set_order(ev_watcher_time* watcher, uint32_t order) {
+  uint32_t slot_of(const ev_watcher_time* watcher) const {
+    return static_cast<uint32_t>(watcher->active) - first_number_;
+  }
+
+  void stamp(ev_watcher_time* watcher, double at, uint32_t order) {
+    watcher->at = at;
 #if UINTPTR_MAX <= UINT32_MAX
-    owners_[watcher->active - 1].order = order;
+    owners_[slot_of(watcher)].order = order;
 #else
     set_spare_word(watcher, order);
 #endif
   }
-  uint32_t order_of(const ev_watcher_time* watcher) const;
 
-  void set_deadline(const ev_watcher_time* watcher, double deadline) {
-    const uint32_t slot = static_cast<uint32_t>(watcher->active) - 1;
-    levels_[0][slot] = deadline;
-    if (deadline < levels_[1][slot / 8]) [[unlikely]]
-      lower_bounds(slot, deadline);
+  uint32_t order_of(const ev_watcher_time* watcher) const {
+#if UINTPTR_MAX <= UINT32_MAX
+    return owners_[slot_of(watcher)].order;
+#else
+    return spare_word(watcher);
+#endif
   }
 
+  void write_leaf(uint32_t slot, double leaf) {
+    levels_[0][slot] = leaf;
+    if (leaf < levels_[1][slot / 8]) [[unlikely]]
+      lower_bounds(slot, leaf);
+  }
+
+  void defer(uint32_t slot, double leaf, ev_watcher_time* new_owner) {
+    log_[log_size_] = {slot, leaf, new_owner};
+    if (++log_size_ == log_capacity) [[unlikely]]
+      apply_log();
+  }
+
+  void free_vacated() {
+    if (vacated_ == no_slot) return;
+    const double link = std::bit_cast<double>(vacant_bits | first_free_);
+    first_free_ = vacated_;
+    vacated_ = no_slot;
+    if (log_size_) return defer(first_free_, link, nullptr);
+    levels_[0][first_free_] = link;
+  }
+
+  uint32_t next_free(uint32_t slot) const {
+    return static_cast<uint32_t>(std::bit_cast<uint64_t>(levels_[0][slot]));
+  }
+
+  uint32_t take_free_slot() {
+    const uint32_t slot = first_free_;
+    if (slot == no_slot) return used_++;
+    if (log_size_) [[unlikely]]
+      apply_log();
+    first_free_ = next_free(slot);
+    return slot;
+  }
+
+  [[gnu::noinline]] void apply_log();
   [[gnu::noinline]] void lower_bounds(uint32_t slot, double deadline);
   [[gnu::noinline]] bool grow();
   [[gnu::noinline]] void groom_some();
   void recompute_bounds();
   void recompute_above(int level, uint32_t index);
-  double gather(int level, uint32_t index, gathering& due);
+  void gather(int level, const uint32_t* indices, uint32_t count, gathering& due);
+  void gather_leaves(const uint32_t* indices, uint32_t count, gathering& due);
   uint32_t gather_earliest(double limit, due_timer* due);
   void order_ties(due_batch batch, uint64_t salt);
   int count_between(int level, uint32_t index, double limit, int& lines_left) const;
 
   const double* root_ = &never;
   owner* owners_ = nullptr;
-  uint32_t first_free_ = 0;
+  change* log_ = nullptr;
+  uint32_t log_size_ = 0;
+  // `active` for slot 0. Its top bits vary between trees.
+  uint32_t first_number_;
+  // The slot of the watcher that was removed last, until it is reused or joins the free list.
+  uint32_t vacated_ = no_slot;
+  uint32_t first_free_ = no_slot;
   // Slots from here on are free, and not in the free list.
   uint32_t used_ = 0;
   uint32_t size_ = 0;
@@ -163,6 +237,7 @@ class timer_tree {
   // The slot that was last found to be the earliest.
   uint32_t witness_ = 0;
   uint32_t groom_cursor_ = 0;
+  void* owner_block_ = nullptr;
   void* leaf_block_ = nullptr;
   void* bound_block_ = nullptr;
   sys::array<due_timer> scratch_;

@@ -23,7 +23,8 @@ constexpr double impaired_wait = 0.02;
 constexpr int most_failed_polls = 8;
 
 // No timer is due before this, and at most `never`.
-double next_deadline(const loop& owner) {
+double next_deadline(loop& owner) {
+  owner.timers.settle();
   double deadline = owner.timers.size() ? std::min(owner.timers.bound(), never) : never;
   if (owner.periodics) deadline = std::min(deadline, periodic_deadline(owner));
   if (owner.chores & chore::impairing) [[unlikely]]
@@ -230,6 +231,7 @@ bool queue_due_events(loop& owner) {
     queue_wake_up(owner);
     happened = true;
   }
+  owner.timers.settle();
   owner.timers.groom();
   if (owner.timers.bound() < now) happened |= expire_timers(owner);
   if (owner.periodics) happened |= expire_periodics(owner);
