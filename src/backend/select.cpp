@@ -1,4 +1,5 @@
 // The select(2) backend. Its sets are arrays of any length, so FD_SETSIZE is no limit.
+#include <fcntl.h>
 #include <sys/select.h>
 
 #include <climits>
@@ -12,6 +13,16 @@ namespace {
 // Each system has its own word size for fd_set, which matters on big-endian machines.
 using word = std::make_unsigned_t<std::remove_extent_t<decltype(fd_set::fds_bits)>>;
 constexpr int word_bits = sizeof(word) * CHAR_BIT;
+
+// Linux's select silently skips a closed number beyond the end of the process's descriptor table,
+// and a descriptor that stands only for a path.
+bool is_ignored_by_select(int fd) {
+  const int flags = fcntl(fd, F_GETFL);
+#ifdef O_PATH
+  if (flags >= 0) return flags & O_PATH;
+#endif
+  return flags < 0 && errno == EBADF;
+}
 
 class select_poller final : public poller {
  public:
@@ -29,8 +40,7 @@ class select_poller final : public poller {
     const int wanted = host_.descriptors[fd].wanted;
     const uint32_t index = fd / word_bits;
     if (wanted) {
-      // Linux's select ignores closed numbers beyond the end of the process's descriptor table.
-      if (!sys::is_open_descriptor(fd)) return EBADF;
+      if (is_ignored_by_select(fd)) return EBADF;
       if (index >= words_ && !extend(index + 1)) return ENOMEM;
     } else if (index >= words_) {
       return 0;

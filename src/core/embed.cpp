@@ -88,6 +88,8 @@ void start(loop& owner, ev_embed* watcher) {
   inner->embedders = link;
   owner.embeds.push_reserved(link);
   watcher->active = static_cast<int>(owner.embeds.size());
+  // A stand-in poller has no descriptor, and the shortage that called for it may be over.
+  inner->restore_at = -never;
   update_exposure(*inner);
   mark_restless(*link);
 }

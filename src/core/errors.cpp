@@ -1,5 +1,6 @@
 #include "core/errors.hpp"
 
+#include <poll.h>
 #include <strings.h>
 #include <unistd.h>
 
@@ -51,6 +52,9 @@ const char* explain(cause failure) {
 }
 
 void write_line(const char* text) {
+  // A full pipe would block the loop, and one without a reader would raise SIGPIPE.
+  pollfd log{STDERR_FILENO, POLLOUT, 0};
+  if (poll(&log, 1, 0) >= 0 && log.revents != POLLOUT) return;
   char line[longest_sentence + 16];
   const int length = snprintf(line, sizeof line, "evloom: %.255s\n", text);
   // There is nowhere left to report a failure.

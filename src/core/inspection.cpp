@@ -108,7 +108,9 @@ void verify(loop& owner) {
                 (!link.inner || link.inner == link.watcher->other),
             "a started ev_embed is active and keeps its loop");
   }
-  const auto verify_watcher = [](void* context, kind /*type*/, ev_watcher* watcher) {
+  const auto verify_watcher = [](void* context, kind type, ev_watcher* watcher) {
+    require(type != kind::io || !(as<ev_io>(watcher)->events & ~(io_events | EV__IOFDSET)),
+            "a started ev_io asks only for EV_READ and EV_WRITE");
     require(watcher->priority >= EV_MINPRI && watcher->priority <= EV_MAXPRI,
             "an active watcher's priority is in range");
     require(!watcher->pending || static_cast<const pending_queue*>(context)->holds(watcher),

@@ -203,6 +203,8 @@ void io_table::broken(int fd, int errnum) {
 
 void io_table::evict(int fd, int errnum) {
   descriptors[fd].internal = false;
+  // The poller has dropped it, so it must hear of a restart even if the interest is the same.
+  descriptors[fd].fresh = true;
   while (ev_io* watcher = any_watcher(fd)) {
     if (descriptors[fd].crowded) {
       stop_carefully(watcher);

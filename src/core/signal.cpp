@@ -125,8 +125,10 @@ void start(loop& owner, ev_signal* watcher) {
     return refuse(cause::no_memory, ENOMEM);
   if (!owner.signals->inbox.wanted.has(signum)) {
     // A signalfd sees SIGCHLD only if every thread blocks it, which a second loop cannot expect.
+    // And while SIGCHLD is ignored, the kernel sends none and keeps no status.
     const bool by_signal_fd =
-        (owner.flags & EVFLAG_SIGNALFD) && (owner.is_default || !is_hidden(base(watcher)));
+        (owner.flags & EVFLAG_SIGNALFD) &&
+        (!is_hidden(base(watcher)) || (owner.is_default && !signal_hub::is_ignored(signum)));
     if (const int error = subscribe(owner, signum, by_signal_fd))
       return refuse(cause::bad_signal, error);
   }

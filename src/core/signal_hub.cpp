@@ -25,6 +25,9 @@ struct signal_record {
   int handler_claims;
   int blocking_claims;
   bool must_unblock;
+  // Once a loop catches the signal, the handler serves the signalfd loops too, until all have left.
+  // Blocking it would hide it from the first kind until one of the second kind runs.
+  bool is_caught;
 };
 
 // Changed under the process lock. Broadcasts walk the list without it.
@@ -47,10 +50,26 @@ bool change_mask(int how, int signum) {
   return sigismember(&before, signum) == 1;
 }
 
-void unblock_if_unused(signal_record& record, int signum) {
-  if (record.blocking_claims || !record.must_unblock) return;
+void undo_blocking(signal_record& record, int signum) {
+  if (record.must_unblock) change_mask(SIG_UNBLOCK, signum);
   record.must_unblock = false;
-  change_mask(SIG_UNBLOCK, signum);
+}
+
+struct sigaction action_for(int signum) {
+  struct sigaction current {};
+  sigaction(signum, nullptr, &current);
+  return current;
+}
+
+void restore_if_unused(signal_record& record, int signum, bool abandoned) {
+  if (record.handler_claims || record.blocking_claims) return;
+  const struct sigaction current = action_for(signum);
+  const bool must_restore = record.is_caught && is_our_handler(current);
+  record.is_caught = false;
+  // Destroying a loop must not make a signal fatal that the program still believes is handled.
+  if (abandoned && (must_restore ? record.earlier : current).sa_handler == SIG_DFL) return;
+  if (must_restore) sigaction(signum, &record.earlier, nullptr);
+  undo_blocking(record, signum);
 }
 
 }  // namespace
@@ -96,27 +115,23 @@ int claim_handler(int signum) {
   signal_record& record = records[signum];
   if (!is_our_handler(earlier)) record.earlier = earlier;
   ++record.handler_claims;
-  // A destroyed signalfd loop may have left it blocked.
-  unblock_if_unused(record, signum);
+  record.is_caught = true;
+  undo_blocking(record, signum);
   return 0;
 }
 
 void release_handler(int signum, bool abandoned) {
   const sys::process_lock lock;
   signal_record& record = records[signum];
-  if (--record.handler_claims) return;
-  // Destroying a loop must not make a signal fatal that the program still believes is handled.
-  if (abandoned && record.earlier.sa_handler == SIG_DFL) return;
-  struct sigaction current {};
-  if (sigaction(signum, nullptr, &current) == 0 && is_our_handler(current)) {
-    sigaction(signum, &record.earlier, nullptr);
-  }
+  --record.handler_claims;
+  restore_if_unused(record, signum, abandoned);
 }
 
 void claim_blocking(int signum, bool keep_if_blocked) {
   const sys::process_lock lock;
   signal_record& record = records[signum];
   ++record.blocking_claims;
+  if (record.is_caught) return;
   if (!change_mask(SIG_BLOCK, signum) || !keep_if_blocked) record.must_unblock = true;
 }
 
@@ -124,8 +139,10 @@ void release_blocking(int signum, bool abandoned) {
   const sys::process_lock lock;
   signal_record& record = records[signum];
   --record.blocking_claims;
-  if (!abandoned || record.handler_claims) unblock_if_unused(record, signum);
+  restore_if_unused(record, signum, abandoned);
 }
+
+bool is_ignored(int signum) { return action_for(signum).sa_handler == SIG_IGN; }
 
 }  // namespace signal_hub
 }  // namespace evloom::core

@@ -56,5 +56,7 @@ void release_handler(int signum, bool abandoned);
 void claim_blocking(int signum, bool keep_if_blocked);
 void release_blocking(int signum, bool abandoned);
 
+bool is_ignored(int signum);
+
 }  // namespace signal_hub
 }  // namespace evloom::core
