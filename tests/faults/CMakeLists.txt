@@ -1,0 +1,34 @@
+add_library(fault_kit OBJECT kit/case.c kit/probe.c kit/resources.c kit/running.c kit/specimen.c)
+target_include_directories(fault_kit PUBLIC . ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(fault_kit PUBLIC _GNU_SOURCE
+  $<$<BOOL:${EVLOOM_SANITIZE}>:FAULTS_SANITIZED>)
+target_compile_options(fault_kit PUBLIC ${EVLOOM_TEST_OPTIMISATION} -Wno-unused-parameter)
+target_link_libraries(fault_kit PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
+
+evloom_gtest(fault_runner runner.cpp)
+target_link_libraries(fault_runner PRIVATE evloom_test_support evloom::ev)
+
+# Runs the cases of PROGRAM that match FILTER, JOBS at a time, once on each of BACKENDS.
+function(evloom_fault_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PROGRAM;FILTER;JOBS;LABELS" BACKENDS)
+  foreach(backend IN LISTS arg_BACKENDS)
+    set(environment EVLOOM_FAULT_PROGRAM=$<TARGET_FILE:${arg_PROGRAM}>
+      EVLOOM_FAULT_JOBS=${arg_JOBS} EVLOOM_TEST_BACKEND=${backend})
+    add_test(NAME ${name}.${backend}
+      COMMAND fault_runner --gtest_brief=1 --gtest_filter=program.*:${arg_FILTER})
+    set_tests_properties(${name}.${backend} PROPERTIES
+      TIMEOUT 300 SKIP_RETURN_CODE 77 LABELS "${arg_LABELS}" ENVIRONMENT "${environment}")
+  endforeach()
+endfunction()
+
+file(GLOB cases CONFIGURE_DEPENDS *.c reported/*.c)
+add_executable(fault_cases ${cases})
+target_link_libraries(fault_cases PRIVATE fault_kit evloom::ev)
+
+evloom_fault_test(faults PROGRAM fault_cases FILTER *-timed.*:growth.*:threads.* JOBS 8
+  BACKENDS epoll poll select io_uring)
+evloom_fault_test(faults.threads PROGRAM fault_cases FILTER threads.* JOBS 2 LABELS threads
+  BACKENDS epoll poll io_uring)
+evloom_fault_test(faults.timed PROGRAM fault_cases FILTER timed.*:growth.* JOBS 1 LABELS extra
+  BACKENDS epoll poll)
+set_tests_properties(faults.timed.epoll faults.timed.poll PROPERTIES RUN_SERIAL ON)
