@@ -167,6 +167,7 @@ void let_go(int kept, int also_kept) {
     if (!first_process) throw system_failure("cannot watch the program: pidfd_open");
     const descriptor folder(open(request.library_folder.c_str(), O_PATH | O_DIRECTORY));
     if (!folder) throw system_failure("cannot open " + request.library_folder);
+    if (chdir("/") != 0) throw system_failure("cannot leave the working directory");
     monitor self(request);
     const greeting hello{getpid(), self.session_fd(), folder.get()};
     if (write(to_command.get(), &hello, sizeof hello) < 0) _exit(1);

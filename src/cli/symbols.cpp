@@ -7,6 +7,7 @@
 
 #include <cinttypes>
 #include <cstdlib>
+#include <optional>
 
 #include "cli/descriptor.hpp"
 #include "cli/text.hpp"
@@ -16,6 +17,8 @@ namespace {
 
 constexpr Dwfl_Callbacks finders = {dwfl_build_id_find_elf, dwfl_standard_find_debuginfo,
                                     dwfl_offline_section_address, nullptr};
+
+constexpr std::string_view anonymous = "(anonymous namespace)::";
 
 std::string without_parameters(std::string name) {
   if (!name.ends_with(')')) return name;
@@ -33,21 +36,54 @@ std::string readable(const char* symbol) {
                         : nullptr;
   std::string name = without_parameters(demangled ? demangled : symbol);
   std::free(demangled);
-  for (const std::string_view noise : {"(anonymous namespace)::", "void "})
+  for (const std::string_view noise : {std::string_view("void "), anonymous})
     if (name.starts_with(noise)) name.erase(0, noise.size());
+  // gcc numbers a C function's static variables.
+  if (const std::size_t dot = name.find_last_not_of("0123456789");
+      dot != std::string::npos && name[dot] == '.')
+    name.erase(dot);
   return name;
 }
 
-struct function_search {
-  Dwarf_Addr address;
-  Dwarf_Die found;
-};
+// ev++.h calls a method or function through an adapter, which has it as a template argument.
+std::string adapted_function(const std::string& name) {
+  const std::size_t reference = std::min(name.find("<&"), name.find(" &"));
+  if (!name.starts_with("ev::") || reference == std::string::npos) return "";
+  std::string_view rest = std::string_view(name).substr(reference + 2);
+  if (rest.starts_with('(') && !rest.starts_with(anonymous)) rest.remove_prefix(1);
+  if (rest.starts_with(anonymous)) rest.remove_prefix(anonymous.size());
+  int depth = 0;
+  for (std::size_t i = 0; i < rest.size(); ++i) {
+    if (depth == 0 && (rest[i] == '>' || rest[i] == '(')) return std::string(rest.substr(0, i));
+    depth += rest[i] == '<' ? 1 : rest[i] == '>' ? -1 : 0;
+  }
+  return "";
+}
 
-int take_if_it_holds_address(Dwarf_Die* function, void* context) {
-  auto& search = *static_cast<function_search*>(context);
-  if (dwarf_haspc(function, search.address) <= 0) return DWARF_CB_OK;
-  search.found = *function;
-  return DWARF_CB_ABORT;
+template <class Predicate>
+std::optional<Dwarf_Die> find_function(Dwarf_Die* unit, Predicate matches) {
+  std::optional<Dwarf_Die> found;
+  auto visit = [&](Dwarf_Die* function) {
+    if (matches(function)) found = *function;
+    return found ? DWARF_CB_ABORT : DWARF_CB_OK;
+  };
+  dwarf_getfuncs(
+      unit,
+      [](Dwarf_Die* function, void* context) -> int {
+        return (*static_cast<decltype(visit)*>(context))(function);
+      },
+      &visit, 0);
+  return found;
+}
+
+// g++ gives no linkage name to what has internal linkage, so there the last word must do.
+bool is_named(Dwarf_Die* function, const std::string& name) {
+  const char* last_word = dwarf_diename(function);
+  if (!last_word || !("::" + name).ends_with("::" + std::string(last_word))) return false;
+  Dwarf_Attribute attribute;
+  const char* symbol =
+      dwarf_formstring(dwarf_attr_integrate(function, DW_AT_linkage_name, &attribute));
+  return !symbol || readable(symbol) == name;
 }
 
 // dwarf_decl_file in libdw 0.188 takes file 0 to mean none, but in DWARF 5 it is the main source.
@@ -61,6 +97,13 @@ const char* declaring_file(Dwarf_Die& function) {
       dwarf_getsrcfiles(&unit, &files, nullptr) != 0)
     return nullptr;
   return dwarf_filesrc(files, index, nullptr, nullptr);
+}
+
+bool take_declaration(std::optional<Dwarf_Die> function, function_name& found) {
+  const char* file = function ? declaring_file(*function) : nullptr;
+  if (!file || dwarf_decl_line(&*function, &found.line) != 0) return false;
+  found.file = file;
+  return true;
 }
 
 struct position {
@@ -101,7 +144,12 @@ class symbols::object_file {
     found.name = symbol_at(offset);
     if (found.name.empty())
       found.name = (path_.empty() ? "" : file_name(path_) + '+') + format("0x%" PRIx64, offset);
-    find_source(offset, found);
+    if (std::string adapted = adapted_function(found.name); !adapted.empty()) {
+      found.name = std::move(adapted);
+      find_source_by_name(found);
+    } else {
+      find_source(offset, found);
+    }
     return found;
   }
 
@@ -116,19 +164,28 @@ class symbols::object_file {
   }
 
  private:
-  // The line table will not do: at a function's first address it may also have rows for inlined
-  // code and for the end of the function before. Units are searched in turn because clang writes
-  // no .debug_aranges.
+  // Units are searched in turn because clang writes no .debug_aranges.
   void find_source(std::uint64_t offset, function_name& found) {
     Dwarf_Addr bias = 0;
-    for (Dwarf_Die* unit = nullptr; (unit = dwfl_module_nextcu(module_, unit, &bias));) {
-      function_search search{offset - bias, {}};
-      if (dwarf_haspc(unit, search.address) <= 0) continue;
-      if (dwarf_getfuncs(unit, take_if_it_holds_address, &search, 0) <= 0) continue;
-      const char* file = declaring_file(search.found);
-      if (file && dwarf_decl_line(&search.found, &found.line) == 0) found.file = file;
-      return;
-    }
+    Dwarf_Die* unit = dwfl_module_nextcu(module_, nullptr, &bias);
+    while (unit && dwarf_haspc(unit, offset - bias) <= 0)
+      unit = dwfl_module_nextcu(module_, unit, &bias);
+    if (!unit) return;
+    const auto holds_address = [&](Dwarf_Die* die) { return dwarf_haspc(die, offset - bias) > 0; };
+    if (take_declaration(find_function(unit, holds_address), found)) return;
+
+    // g++ declares no line for a lambda. The line table is only second best, as at a function's
+    // first address it may also have rows for inlined code and for the end of the function before.
+    Dwarf_Line* row = dwarf_getsrc_die(unit, offset - bias);
+    const char* file = dwarf_linesrc(row, nullptr, nullptr);
+    if (file && dwarf_lineno(row, &found.line) == 0) found.file = file;
+  }
+
+  void find_source_by_name(function_name& found) {
+    const auto has_name = [&](Dwarf_Die* die) { return is_named(die, found.name); };
+    Dwarf_Addr bias = 0;
+    for (Dwarf_Die* unit = nullptr; (unit = dwfl_module_nextcu(module_, unit, &bias));)
+      if (take_declaration(find_function(unit, has_name), found)) return;
   }
 
   std::string path_;

@@ -23,10 +23,7 @@ constexpr std::size_t batch_bytes = 256 * 1024;
 // A track is a loop and not a thread, so its number lies beyond the kernel's largest thread id.
 constexpr std::uint32_t first_track = 10'000'000;
 
-// Every later event brings its own comma.
-constexpr char opening_text[] =
-    "{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n"
-    R"({"ph":"M","pid":0,"tid":0,"name":"process_labels","args":{"labels":"evloom"}})";
+constexpr char opening_text[] = R"({"traceEvents":[)";
 
 template <class Integer>
 void append_integer(std::string& text, Integer value) {
@@ -154,6 +151,8 @@ void trace_writer::write_out(std::uint32_t unobserved_loops) {
 }
 
 void trace_writer::write_batch() {
+  // Each event brings a comma before it, which the very first must not have.
+  if (!batch_.empty() && !std::exchange(has_events_, true)) batch_.erase(0, 1);
   const std::size_t events_size = batch_.size();
   if (rewritable_) batch_ += closing_text();
   if (!failed_ && put(batch_)) {

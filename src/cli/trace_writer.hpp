@@ -45,6 +45,7 @@ class trace_writer {
   descriptor file_;
   symbols& names_;
   bool rewritable_ = false;
+  bool has_events_ = false;
   bool failed_ = false;
   off_t events_end_ = 0;
   std::uint64_t origin_ns_ = inspect::now_ns();

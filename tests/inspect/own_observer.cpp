@@ -1,26 +1,33 @@
-// Stalls in a C++ method, then takes the loop's observer for itself.
+// Stalls in three kinds of C++ callback, then takes the loop's observer for itself.
+#include <ev++.h>
 #include <evx.h>
 #include <unistd.h>
 
 namespace shop {
 
 struct till {
-  static void count_coins(struct ev_loop*, ev_timer*, int) { usleep(30000); }
+  void count_coins(ev::timer&, int) { usleep(30000); }
 };
+
+void sweep_floor(ev::timer&, int) { usleep(30000); }
 
 }  // namespace shop
 
 int main() {
-  struct ev_loop* loop = ev_loop_new(0);
-  ev_timer timer;
-  ev_timer_init(&timer, shop::till::count_coins, 0, 0);
-  ev_timer_start(loop, &timer);
+  struct ev_loop* loop = EV_DEFAULT;
+  shop::till till;
+  ev::timer method(loop);
+  method.set<shop::till, &shop::till::count_coins>(&till);
+  method.start(0.0);
+  ev::timer function(loop);
+  function.set<shop::sweep_floor>();
+  function.start(0.0);
+  const auto lambda = [](int, void*) { usleep(30000); };
+  ev_once(loop, -1, 0, 0, lambda, nullptr);
   ev_run(loop, 0);
 
   evx_observer observer{};
   observer.size = sizeof observer;
   evx_set_observer(loop, &observer, nullptr);
-  const int references = ev_run(loop, 0);
-  ev_loop_destroy(loop);
-  return references;
+  return ev_run(loop, 0);
 }

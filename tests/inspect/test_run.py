@@ -232,7 +232,8 @@ class Stalls(Case):
 
     def test_cxx_names_and_a_program_with_its_own_observer(self):
         errors = self.succeed("run", "--stall", "10ms", PROGRAMS / "own_observer").stderr
-        self.assertRegex(errors, r"stall: shop::till::count_coins \(.*own_observer\.cpp:8\)")
+        for name, line in ("shop::till::count_coins", 9), ("shop::sweep_floor", 12), ("main.*", 25):
+            self.assertRegex(errors, rf"stall: {name} \(.*own_observer\.cpp:{line}\)")
         self.assertIn("an observer of its own", errors)
 
     def test_a_stripped_program_gets_an_offset_and_no_wrong_name(self):
