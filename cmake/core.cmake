@@ -12,7 +12,7 @@ file(GLOB evloom_core_sources CONFIGURE_DEPENDS
 
 # Code that runs in every iteration is optimised for speed, and the rest for size.
 set(evloom_busy_pattern
-  "/(ev|loop|waiter|io|timer|timer_tree|due_sort|async|wakeup|epoll|io_uring)\\.cpp$")
+  "/(ev|loop|iteration|waiter|io|timer|timer_tree|due_sort|async|wakeup|epoll|io_uring)\\.cpp$")
 set(evloom_busy_sources ${evloom_core_sources})
 set(evloom_rare_sources ${evloom_core_sources})
 list(FILTER evloom_busy_sources INCLUDE REGEX ${evloom_busy_pattern})

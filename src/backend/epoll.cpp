@@ -4,8 +4,6 @@
 
 #include <sys/timerfd.h>
 
-#include "backend/poll_events.hpp"
-
 namespace evloom::backend {
 namespace {
 
@@ -165,19 +163,6 @@ bool epoll_poller::flush() {
   }
   wants_flush = kept != 0;
   return wants_flush;
-}
-
-int epoll_poller::fetch(int milliseconds) {
-  found_ = epoll_wait(epoll_.get(), events_, capacity_, milliseconds);
-  return wait_result(found_);
-}
-
-int epoll_poller::wait(double timeout) {
-  if (has_detour()) [[unlikely]] {
-    return probes_.empty() ? wait_past_ghosts(timeout) : wait_with_probes();
-  }
-  if (timeout <= 0) return fetch(timeout < 0 ? -1 : 0);
-  return block(timeout);
 }
 
 int epoll_poller::block(double timeout) {

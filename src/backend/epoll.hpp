@@ -15,9 +15,9 @@
 
 #if EVLOOM_HAVE_EPOLL
 
-#include <poll.h>
 #include <sys/epoll.h>
 
+#include "backend/poll_events.hpp"
 #include "sys/owned_fd.hpp"
 
 namespace evloom::backend {
@@ -30,7 +30,11 @@ class epoll_poller : public poller {
   void destroy() override;
   int change(int fd, bool fresh) override;
   bool flush() override;
-  int wait(double timeout) override;
+  int wait(double timeout) override {
+    if (has_detour()) [[unlikely]]
+      return probes_.empty() ? wait_past_ghosts(timeout) : wait_with_probes();
+    return timeout > 0 ? block(timeout) : fetch(timeout < 0 ? -1 : 0);
+  }
   bool collect() override;
   int fd() override { return epoll_.get(); }
   bool is_intact() override { return epoll_.is_still_ours(); }
@@ -53,7 +57,10 @@ class epoll_poller : public poller {
 
   static constexpr int inline_events = 16;
 
-  int fetch(int milliseconds);
+  int fetch(int milliseconds) {
+    found_ = epoll_wait(epoll_.get(), events_, capacity_, milliseconds);
+    return wait_result(found_);
+  }
   int wait_with_probes();
   int wait_past_ghosts(double timeout);
   int block(double timeout);

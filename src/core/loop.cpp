@@ -1,8 +1,6 @@
 #include "core/loop.hpp"
 
-#include "core/embed.hpp"
 #include "core/inspection.hpp"
-#include "core/recovery.hpp"
 
 namespace evloom::core {
 namespace {
@@ -27,67 +25,6 @@ namespace {
   }
 }
 
-void dispatch(loop& owner) {
-  if (owner.invoke_hook) [[unlikely]]
-    return owner.invoke_hook(owner.handle());
-  if (owner.pending.may_have_ready()) drain(owner);
-}
-
-void fire(loop& owner, const roster& watchers, kind type) {
-  if (watchers.empty()) return;
-  watchers.queue(owner.pending, type);
-  vary_order(owner);
-  dispatch(owner);
-}
-
-[[gnu::noinline]] void fire_fork_watchers(loop& owner) {
-  // Cleared before, for a nested run, and after, for a callback that calls ev_loop_fork itself.
-  owner.chores &= ~chore::announce_fork;
-  pass_fork_to_embeds(owner, true);
-  fire(owner, owner.forks, kind::fork);
-  owner.chores &= ~chore::announce_fork;
-}
-
-[[gnu::noinline]] void tell_observer_of_wait(loop& owner, bool before, bool may_block) {
-  const evx_observer& observer = *owner.observer;
-  if (before && observer.before_wait)
-    observer.before_wait(owner.observer_context, owner.handle(), may_block);
-  if (!before && observer.after_wait) observer.after_wait(owner.observer_context, owner.handle());
-}
-
-void iterate(loop& owner, bool may_block) {
-  check_for_fork(owner);
-  if (owner.chores & chore::announce_fork) [[unlikely]]
-    fire_fork_watchers(owner);
-  fire(owner, owner.prepares, kind::prepare);
-  if (!owner.embeds.empty()) [[unlikely]] {
-    check_for_fork(owner);
-    settle_embeds(owner);
-    if (owner.pending.may_have_ready()) dispatch(owner);
-  }
-  // A callback can destroy the default loop, whose memory stays.
-  if (owner.break_request || !owner.poller) [[unlikely]]
-    return;
-
-  may_block = may_block && owner.references > 0 && owner.idle_count == 0;
-  ++owner.iterations;
-  if (owner.observer) [[unlikely]]
-    tell_observer_of_wait(owner, true, may_block);
-  poll_for_events(owner, may_block);
-  if (owner.observer) [[unlikely]]
-    tell_observer_of_wait(owner, false, may_block);
-
-  if (owner.idle_count) queue_idle_watchers(owner);
-  owner.checks.queue(owner.pending, kind::check);
-  vary_order(owner);
-  dispatch(owner);
-}
-
-// An error that has yet to be delivered keeps the loop running, as its watcher would have.
-int remaining_work(const loop& owner) {
-  return owner.references > 0 ? owner.references : owner.pending.has_held();
-}
-
 }  // namespace
 
 void run_hidden(struct ev_loop* owner, ev_watcher* watcher, int revents) {
@@ -96,28 +33,12 @@ void run_hidden(struct ev_loop* owner, ev_watcher* watcher, int revents) {
 }
 
 void drain(loop& owner) {
-  owner.pending.drain([&owner](ev_watcher* watcher, int events, event_note note) {
+  owner.pending.drain([&owner](const pending_event& next) {
     ++owner.callbacks;
-    if (note.failure != cause::none || owner.observer) [[unlikely]]
-      return invoke_carefully(owner, watcher, events, note);
-    watcher->cb(owner.handle(), watcher, events);
+    if ((next.events & EV_ERROR) || owner.observer) [[unlikely]]
+      return invoke_carefully(owner, next.watcher, next.events, next.note);
+    next.watcher->cb(owner.handle(), next.watcher, next.events);
   });
-}
-
-int run(loop& owner, int flags) {
-  ++owner.depth;
-  owner.break_request = EVBREAK_CANCEL;
-  const bool once = flags & (EVRUN_NOWAIT | EVRUN_ONCE);
-  // Daemons close every descriptor between creating a loop and running it.
-  if (!once && owner.depth == 1 && owner.poller && !owner.poller->is_intact())
-    add_chore(owner, chore::rebuild);
-  dispatch(owner);
-  do {
-    iterate(owner, !(flags & EVRUN_NOWAIT));
-  } while (!once && !owner.break_request && remaining_work(owner));
-  if (owner.break_request == EVBREAK_ONE) owner.break_request = EVBREAK_CANCEL;
-  if (owner.depth) --owner.depth;
-  return remaining_work(owner);
 }
 
 void report(loop& owner, ev_watcher* watcher, event_note note) {

@@ -104,6 +104,7 @@ struct loop {
   double restore_at = 0;
   bool is_default = false;
   bool has_foreign_host = false;
+  bool has_run_freely = false;
   bool in_invoke_pending = false;
   // Why a hidden watcher last failed.
   int hidden_errno = 0;
@@ -130,9 +131,14 @@ struct ev_loop* create_default_loop(unsigned flags);
 void destroy_loop(loop& owner);
 void set_creation_hooks(const evx_creation_hooks* hooks, void* context);
 
-// ---- loop.cpp ----
+// ---- iteration.cpp ----
 
 int run(loop& owner, int flags);
+// Readies the loop for another one to wait on its descriptor. Returns true if it has work now.
+bool prepare_for_outside_wait(loop& owner);
+
+// ---- loop.cpp ----
+
 // Invokes everything that is pending.
 void drain(loop& owner);
 // Call it after queueing a batch whose order libev's manual leaves open.

@@ -31,8 +31,7 @@ pending_event* pending_queue::find(const ev_watcher* watcher) const {
   return event.watcher == watcher ? &event : nullptr;
 }
 
-void pending_queue::append_slowly(unsigned level, ev_watcher* watcher, int events,
-                                  event_note note) {
+void pending_queue::append(unsigned level, ev_watcher* watcher, int events, event_note note) {
   sys::array<pending_event>& stack = stacks_[level];
   if (!stack.reserve_more()) return spill(level, watcher, events);
   watcher->pending = token_for(level, stack.size());
@@ -40,7 +39,8 @@ void pending_queue::append_slowly(unsigned level, ev_watcher* watcher, int event
   if (level != held_level) occupied_ |= 1U << level;
 }
 
-void pending_queue::merge(ev_watcher* watcher, int events, kind type) {
+void pending_queue::push_in_general(ev_watcher* watcher, int events, kind type) {
+  if (!watcher->pending) return append(level_of(watcher), watcher, events, {type});
   if (pending_event* event = find(watcher)) {
     event->events |= events;
     if (type != kind::unknown) event->note.type = type;
@@ -52,7 +52,7 @@ void pending_queue::merge(ev_watcher* watcher, int events, kind type) {
 void pending_queue::requeue(ev_watcher* watcher, int events, event_note note, bool held) {
   events |= withdraw(watcher);
   has_held_ |= held;
-  append_slowly(held ? held_level : level_of(watcher), watcher, events, note);
+  append(held ? held_level : level_of(watcher), watcher, events, note);
 }
 
 int pending_queue::remove(ev_watcher* watcher) {
@@ -64,7 +64,6 @@ int pending_queue::remove(ev_watcher* watcher) {
     sys::array<pending_event>& stack = stacks_[level];
     if (event == &stack.back()) {
       stack.pop();
-      if (stack.empty()) occupied_ &= ~(1U << level);
     } else {
       event->watcher = nullptr;
       withdrawn_ += level != held_level;
@@ -92,8 +91,7 @@ void pending_queue::release_held() {
   // Newest first, so that the oldest runs first.
   for (sys::array<pending_event>& held = stacks_[held_level]; !held.empty();) {
     const pending_event event = held.pop();
-    if (event.watcher)
-      append_slowly(level_of(event.watcher), event.watcher, event.events, event.note);
+    if (event.watcher) append(level_of(event.watcher), event.watcher, event.events, event.note);
   }
   for (unsigned index = 0; index < spill_count_; ++index) {
     spill_list& list = spills_[index];
@@ -122,17 +120,23 @@ void pending_queue::spill(unsigned level, ev_watcher* watcher, int events) {
 }
 
 // Spilled events were queued after those in the stack of their level, so they run before them.
-bool pending_queue::pop_spilled(pending_event& next) {
-  spill_list* best = nullptr;
-  for (unsigned index = 0; index < spill_count_; ++index) {
-    spill_list& list = spills_[index];
-    if (list.level != held_level && (!best || list.level >= best->level)) best = &list;
+bool pending_queue::pop_beside_spills(pending_event& next) {
+  for (unsigned level = priority_levels; level-- > 0;) {
+    next = {};
+    for (unsigned index = spill_count_; !next.watcher && index-- > 0;) {
+      if (spills_[index].level != level) continue;
+      next = {spills_[index].head, spills_[index].events, {}};
+      unspill(spills_[index], nullptr, next.watcher);
+    }
+    while (!next.watcher && !stacks_[level].empty()) {
+      next = stacks_[level].pop();
+      withdrawn_ -= !next.watcher;
+    }
+    if (!next.watcher) continue;
+    next.watcher->pending = 0;
+    return true;
   }
-  if (!best || (occupied_ & ~spilled_bit) >> (best->level + 1)) return false;
-  next = {best->head, best->events, {}};
-  unspill(*best, nullptr, next.watcher);
-  next.watcher->pending = 0;
-  return true;
+  return false;
 }
 
 pending_queue::spill_list* pending_queue::find_spilled(const ev_watcher* watcher,
@@ -219,7 +223,7 @@ void pending_queue::verify() const {
       require(is_spilled(each), "a spilled watcher is pending");
     }
   }
-  require(withdrawn == withdrawn_ && occupied == occupied_ &&
+  require(withdrawn == withdrawn_ && !(occupied & ~occupied_) &&
               (has_held_ || stacks_[held_level].empty()),
           "the queue's summaries match its contents");
 }

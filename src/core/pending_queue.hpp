@@ -23,9 +23,18 @@ class pending_queue {
  public:
   // Merges the bits if the watcher is pending already.
   void push(ev_watcher* watcher, int events, kind type) {
-    if (watcher->pending) [[unlikely]]
-      return merge(watcher, events, type);
-    append(level_of(watcher), {watcher, events, {type}});
+    if (!(watcher->pending | watcher->priority)) [[likely]] {
+      constexpr unsigned level = -EV_MINPRI;
+      sys::array<pending_event>& stack = stacks_[level];
+      if (const uint32_t index = stack.size(); index != stack.capacity()) [[likely]] {
+        stack[index] = {watcher, events, {type}};
+        stack.set_size(index + 1);
+        watcher->pending = token_for(level, index);
+        occupied_ |= 1U << level;
+        return;
+      }
+    }
+    push_in_general(watcher, events, type);
   }
 
   // Replaces the watcher's event, if it has one, and keeps its bits.
@@ -33,30 +42,31 @@ class pending_queue {
   void release_held();
 
   // Takes event after event, clears its watcher's `pending`, and passes it to `invoke`, which may
-  // do anything to the queue.
+  // do anything to the queue once it has read the event.
   template <class Invoke>
   void drain(Invoke invoke) {
     while (occupied_) {
-      pending_event spilled;
       if (occupied_ & spilled_bit) [[unlikely]] {
-        if (pop_spilled(spilled)) {
-          invoke(spilled.watcher, spilled.events, spilled.note);
-          continue;
-        }
-        if (occupied_ == spilled_bit) return;
+        pending_event next;
+        if (!pop_beside_spills(next)) return;
+        invoke(next);
+        continue;
       }
-      const unsigned level = 31 - __builtin_clz(occupied_ & ~spilled_bit);
+      const unsigned level = 31 - __builtin_clz(occupied_);
       sys::array<pending_event>& stack = stacks_[level];
-      do {
-        const pending_event next = stack.pop();
-        if (stack.empty()) occupied_ &= ~(1U << level);
+      const unsigned higher = 2U << level;
+      while (!stack.empty() && occupied_ < higher) {
+        const uint32_t top = stack.size() - 1;
+        stack.set_size(top);
+        const pending_event& next = stack[top];
         if (next.watcher) [[likely]] {
           next.watcher->pending = 0;
-          invoke(next.watcher, next.events, next.note);
+          invoke(next);
         } else {
           --withdrawn_;
         }
-      } while (occupied_ >> level == 1);
+      }
+      if (stack.empty()) occupied_ &= ~(1U << level);
     }
   }
 
@@ -94,29 +104,17 @@ class pending_queue {
     return static_cast<int>((index + 1) << 3 | level);
   }
 
-  void append(unsigned level, const pending_event& event) {
-    sys::array<pending_event>& stack = stacks_[level];
-    if (stack.full()) [[unlikely]]
-      return append_slowly(level, event.watcher, event.events, event.note);
-    const uint32_t index = stack.size();
-    if (index == 0) occupied_ |= 1U << level;
-    stack[index] = event;
-    stack.set_size(index + 1);
-    event.watcher->pending = token_for(level, index);
-  }
-
-  [[gnu::noinline]] void append_slowly(unsigned level, ev_watcher* watcher, int events,
-                                       event_note note);
-  [[gnu::noinline]] void merge(ev_watcher* watcher, int events, kind type);
+  void append(unsigned level, ev_watcher* watcher, int events, event_note note);
+  [[gnu::noinline]] void push_in_general(ev_watcher* watcher, int events, kind type);
   [[gnu::noinline]] int remove(ev_watcher* watcher);
   pending_event* find(const ev_watcher* watcher) const;
 
   void spill(unsigned level, ev_watcher* watcher, int events);
-  [[gnu::noinline]] bool pop_spilled(pending_event& next);
+  [[gnu::noinline]] bool pop_beside_spills(pending_event& next);
   spill_list* find_spilled(const ev_watcher* watcher, ev_watcher*& previous);
   void unspill(spill_list& list, ev_watcher* previous, ev_watcher* watcher);
 
-  // A bit for each non-empty stack but the held one, and spilled_bit.
+  // A bit for each stack but the held one that may have entries, and spilled_bit.
   unsigned occupied_ = 0;
   // Entries without a watcher, outside the held stack.
   unsigned withdrawn_ = 0;

@@ -28,9 +28,9 @@ bool has_plain_priority(const ev_timer* watcher) {
 }
 
 void release_timer(loop& owner, ev_timer* watcher) {
-  owner.timers.remove(timed(watcher));
   watcher->at -= owner.clock.now();
   --owner.references;
+  owner.timers.remove(timed(watcher));
 }
 
 [[gnu::noinline]] void stop_timer_carefully(loop& owner, ev_timer* watcher) {
@@ -72,12 +72,14 @@ void stop(loop& owner, ev_timer* watcher) {
 }
 
 void restart(loop& owner, ev_timer* watcher) {
-  const double deadline = owner.clock.now() + watcher->repeat;
-  if (watcher->pending || !(watcher->repeat > 0) || !(deadline < never) ||
-      !owner.timers.seems_to_hold(timed(watcher))) [[unlikely]] {
+  // As integers, the positive doubles are in order, and all others lie outside their range.
+  const bool is_ordinary =
+      std::bit_cast<uint64_t>(watcher->repeat) - 1 < std::bit_cast<uint64_t>(never / 2);
+  if (!is_ordinary || watcher->pending || !owner.timers.seems_to_hold(timed(watcher)))
+      [[unlikely]] {
     return restart_carefully(owner, watcher);
   }
-  owner.timers.move(timed(watcher), deadline);
+  owner.timers.move(timed(watcher), owner.clock.now() + watcher->repeat);
 }
 
 void start_at(loop& owner, ev_timer* watcher, double deadline) {
@@ -107,8 +109,6 @@ bool expire_timers(loop& owner) {
   // Latest first, so that the earliest runs first.
   const uint32_t first_order = owner.timers.take_orders(due.size);
   for (uint32_t index = due.size; index-- > 0;) {
-    constexpr uint32_t lookahead = 8;
-    if (index >= lookahead) __builtin_prefetch(due.timers[index - lookahead].watcher, 1);
     auto* watcher = as<ev_timer>(due.timers[index].watcher);
     const double repeat = watcher->repeat;
     if (repeat > 0) {

@@ -93,7 +93,8 @@ bool timer_tree::grow() {
 
 void timer_tree::insert_carefully(ev_watcher_time* watcher, double at) {
   settle();
-  const uint32_t slot = take_free_slot();
+  const uint32_t slot = first_free_ == no_slot ? used_++ : first_free_;
+  if (first_free_ != no_slot) first_free_ = next_free(slot);
   ++size_;
   owners_[slot] = {};
   owners_[slot].watcher = watcher;
@@ -222,7 +223,8 @@ void timer_tree::gather_leaves(const uint32_t* indices, uint32_t count, gatherin
     for (unsigned within = line_at_most(line, due.limit); within; within &= within - 1) {
       const int child = __builtin_ctz(within);
       __builtin_prefetch(owners[child].watcher, 1);
-      __builtin_prefetch(&owners[child].watcher->at, 1);
+      // The rest of the watcher, and the start of whatever the program keeps after it.
+      __builtin_prefetch(as<ev_timer>(owners[child].watcher) + 1, 1);
       *next++ = {line[child], owners[child].watcher};
       line[child] = never;
     }

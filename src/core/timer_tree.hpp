@@ -10,6 +10,7 @@
 #pragma once
 
 #include <bit>
+#include <utility>
 
 #include "core/due_sort.hpp"
 #include "core/pending_queue.hpp"
@@ -34,41 +35,61 @@ class timer_tree {
 
   // Makes the watcher active. There must be room.
   void insert(ev_watcher_time* watcher, double at) {
-    const bool reuses = vacated_ != no_slot;
-    const uint32_t slot = reuses ? vacated_ : take_free_slot();
-    vacated_ = no_slot;
-    ++size_;
-    watcher->active = static_cast<int>(first_number_ + slot);
-    stamp(watcher, at, ++armings_);
-    if (reuses && log_) return defer(slot, at, watcher);
+    uint32_t slot = vacated_;
+    const bool logs = log_;
+    if (slot == no_slot) {
+      slot = first_free_;
+      if (slot == no_slot) {
+        slot = used_++;
+      } else {
+        if (log_size_) [[unlikely]]
+          return insert_carefully(watcher, at);
+        first_free_ = next_free(slot);
+      }
+      occupy(watcher, slot, at);
+    } else {
+      vacated_ = no_slot;
+      occupy(watcher, slot, at);
+      if (logs) [[unlikely]]
+        return defer(slot, at, watcher);
+    }
     owners_[slot].watcher = watcher;
     write_leaf(slot, at);
   }
 
   void move(ev_watcher_time* watcher, double at) {
+    const uint32_t slot = slot_of(watcher);
+    const bool logs = log_;
     stamp(watcher, at, ++armings_);
-    if (log_) return defer(slot_of(watcher), at, nullptr);
-    write_leaf(slot_of(watcher), at);
+    if (logs) [[unlikely]]
+      return defer(slot, at, nullptr);
+    write_leaf(slot, at);
   }
 
   // A start often follows, so the slot is only set aside.
   void remove(ev_watcher_time* watcher) {
-    free_vacated();
+    const uint32_t earlier = vacated_;
     vacated_ = slot_of(watcher);
     watcher->active = 0;
     --size_;
+    if (earlier != no_slot) [[unlikely]]
+      free_slot(earlier);
   }
 
   // Cheap, and false for a stopped watcher. A large tree mistakes one in 16 of the watchers that
   // are active on other loops for its own, because asking owners_ would be a cache miss.
   bool seems_to_hold(const ev_watcher_time* watcher) const {
     const uint32_t slot = slot_of(watcher);
-    return slot < used_ && (log_ || owners_[slot].watcher == watcher);
+    if (slot >= used_) [[unlikely]]
+      return false;
+    if (log_) [[unlikely]]
+      return true;
+    return owners_[slot].watcher == watcher;
   }
 
   // ---- Changes for any `at` but NaN, and any watcher ----
 
-  void insert_carefully(ev_watcher_time* watcher, double at);
+  [[gnu::noinline]] void insert_carefully(ev_watcher_time* watcher, double at);
   // `order` comes from take_orders.
   void move_carefully(ev_watcher_time* watcher, double at, uint32_t order) {
     if (pending_queue::is_spilled(base(watcher))) order = order_of(watcher);
@@ -88,7 +109,7 @@ class timer_tree {
 
   // Completes the changes. Everything below needs that done first.
   void settle() {
-    free_vacated();
+    if (vacated_ != no_slot) free_slot(std::exchange(vacated_, no_slot));
     if (log_size_) apply_log();
   }
 
@@ -175,32 +196,27 @@ class timer_tree {
       lower_bounds(slot, leaf);
   }
 
+  void occupy(ev_watcher_time* watcher, uint32_t slot, double at) {
+    ++size_;
+    watcher->active = static_cast<int>(first_number_ + slot);
+    stamp(watcher, at, ++armings_);
+  }
+
   void defer(uint32_t slot, double leaf, ev_watcher_time* new_owner) {
-    log_[log_size_] = {slot, leaf, new_owner};
-    if (++log_size_ == log_capacity) [[unlikely]]
+    const uint32_t position = log_size_++;
+    log_[position] = {slot, leaf, new_owner};
+    if (position == log_capacity - 1) [[unlikely]]
       apply_log();
   }
 
-  void free_vacated() {
-    if (vacated_ == no_slot) return;
-    const double link = std::bit_cast<double>(vacant_bits | first_free_);
-    first_free_ = vacated_;
-    vacated_ = no_slot;
-    if (log_size_) return defer(first_free_, link, nullptr);
-    levels_[0][first_free_] = link;
+  void free_slot(uint32_t slot) {
+    const double link = std::bit_cast<double>(vacant_bits | std::exchange(first_free_, slot));
+    if (log_size_) return defer(slot, link, nullptr);
+    levels_[0][slot] = link;
   }
 
   uint32_t next_free(uint32_t slot) const {
     return static_cast<uint32_t>(std::bit_cast<uint64_t>(levels_[0][slot]));
-  }
-
-  uint32_t take_free_slot() {
-    const uint32_t slot = first_free_;
-    if (slot == no_slot) return used_++;
-    if (log_size_) [[unlikely]]
-      apply_log();
-    first_free_ = next_free(slot);
-    return slot;
   }
 
   [[gnu::noinline]] void apply_log();

@@ -4,33 +4,18 @@
 
 #include "core/periodic.hpp"
 #include "core/recovery.hpp"
-#include "core/timer.hpp"
-#include "core/wakeup.hpp"
 
 namespace evloom::core {
 namespace {
 
 // Waits shorter than this are made precise.
 constexpr double short_wait = 0.1;
-// An iteration longer than this shows that the loop is not saturated.
-constexpr double relaxed_iteration = 0.01;
+
 // A loop that is woken this often before its deadline gains by setting the alarm once.
 constexpr uint32_t busy_streak = 32;
 // Once this many deadlines follow an expiry within the window, they share one wake-up.
 constexpr int crowd_size = 16;
 constexpr double crowd_window = 1e-3;
-constexpr double impaired_wait = 0.02;
-constexpr int most_failed_polls = 8;
-
-// No timer is due before this, and at most `never`.
-double next_deadline(loop& owner) {
-  owner.timers.settle();
-  double deadline = owner.timers.size() ? std::min(owner.timers.bound(), never) : never;
-  if (owner.periodics) deadline = std::min(deadline, periodic_deadline(owner));
-  if (owner.chores & chore::impairing) [[unlikely]]
-    deadline = std::min(deadline, owner.clock.now() + impaired_wait);
-  return deadline;
-}
 
 // True if next_deadline is then a real one.
 bool tighten_deadlines(loop& owner, int steps) {
@@ -77,15 +62,6 @@ bool keeps_spinning(waiter& waits, double now) {
   return waits.spin_until != 0;
 }
 
-// An event that came only after the time was up means that the sender needed this core.
-void judge_spinning(waiter& waits, double now) {
-  waits.spin_decided = false;
-  if (waits.spin_until == 0) return;
-  if (now >= waits.spin_until) return give_up_spinning(waits);
-  waits.spin_backoff = 0;
-  waits.spin_until = 0;
-}
-
 // The timeout for waking at `wake_at` on behalf of `deadline`: none if the alarm takes care of it.
 double timeout_or_alarm(loop& owner, double deadline, double wake_at) {
   waiter& waits = owner.waits;
@@ -104,7 +80,27 @@ double timeout_or_alarm(loop& owner, double deadline, double wake_at) {
   return deadline < never ? wake_at - owner.clock.now() : sys::forever;
 }
 
-[[gnu::noinline]] double plan_carefully(loop& owner, int attempt) {
+}  // namespace
+
+double next_deadline(loop& owner) {
+  owner.timers.settle();
+  double deadline = owner.timers.size() ? std::min(owner.timers.bound(), never) : never;
+  if (owner.periodics) deadline = std::min(deadline, periodic_deadline(owner));
+  if (owner.chores & chore::impairing) [[unlikely]]
+    deadline = std::min(deadline, owner.clock.now() + impaired_wait);
+  return deadline;
+}
+
+// An event that came only after the time was up means that the sender needed this core.
+void judge_spinning(waiter& waits, double now) {
+  waits.spin_decided = false;
+  if (waits.spin_until == 0) return;
+  if (now >= waits.spin_until) return give_up_spinning(waits);
+  waits.spin_backoff = 0;
+  waits.spin_until = 0;
+}
+
+double plan_carefully(loop& owner, int attempt) {
   waiter& waits = owner.waits;
   const double last_poll = owner.clock.now();
   update_time(owner);
@@ -135,16 +131,7 @@ double timeout_or_alarm(loop& owner, double deadline, double wake_at) {
   return deadline <= now ? 0 : timeout_or_alarm(owner, deadline, wake_time_for(owner, deadline));
 }
 
-double plan_wait(loop& owner, int attempt) {
-  const waiter& waits = owner.waits;
-  const double deadline = next_deadline(owner);
-  if (waits.alarm_covers <= deadline && deadline > owner.clock.now() && !waits.relaxed &&
-      !waits.meticulous)
-    return sys::forever;
-  return plan_carefully(owner, attempt);
-}
-
-[[gnu::noinline]] int wait_with_hooks(loop& owner, double timeout) {
+int wait_with_hooks(loop& owner, double timeout) {
   waiter& waits = owner.waits;
   backend::poller& poller = *owner.poller;
   const clock_source clock = owner.clock.source();
@@ -176,126 +163,6 @@ double plan_wait(loop& owner, int attempt) {
   }
   if (owner.acquire_hook) owner.acquire_hook(owner.handle());
   return result;
-}
-
-void note_poller_requests(loop& owner) {
-  if (!owner.poller->wants_reopen) [[likely]]
-    return;
-  add_chore(owner, owner.poller->is_intact() ? chore::reopen_poller : chore::rebuild);
-}
-
-// Returns true if the poller has results without waiting.
-bool submit_changes(loop& owner) {
-  check_for_fork(owner);
-  if (owner.chores) [[unlikely]]
-    do_chores(owner);
-  if (!owner.io.has_changes() && !owner.poller->wants_flush) return false;
-  const bool has_results = owner.io.apply_changes();
-  if (!owner.poller->wants_reopen) [[likely]]
-    return has_results;
-  note_poller_requests(owner);
-  do_chores(owner);
-  return owner.io.apply_changes();
-}
-
-// Returns true if the alarm rang.
-bool collect_results(loop& owner) {
-  const bool alarm_rang = owner.poller->collect();
-  if (alarm_rang) {
-    owner.waits.streak = 0;
-    owner.waits.aim = owner.waits.spin > 0 ? -never : owner.waits.alarm_covers;
-    owner.waits.alarm_covers = never;
-  }
-  return alarm_rang;
-}
-
-// Returns true if anything happened.
-bool queue_due_events(loop& owner) {
-  waiter& waits = owner.waits;
-  const double before = owner.clock.now();
-  update_time(owner);
-  const double now = owner.clock.now();
-  waits.relaxed = now - before > relaxed_iteration;
-  if (waits.began < never) {
-    waits.waited += now - waits.began;
-    waits.began = never;
-  }
-
-  bool happened = owner.io.saw_event;
-  owner.io.saw_event = false;
-  if (owner.chores & chore::retry_children) [[unlikely]] {
-    owner.chores &= ~chore::retry_children;
-    owner.wake.raise(wake_word::children);
-  }
-  if (owner.wake.is_raised()) {
-    queue_wake_up(owner);
-    happened = true;
-  }
-  owner.timers.settle();
-  owner.timers.groom();
-  if (owner.timers.bound() < now) happened |= expire_timers(owner);
-  if (owner.periodics) happened |= expire_periodics(owner);
-  if (owner.pending.has_held()) [[unlikely]] {
-    owner.pending.release_held();
-    happened = true;
-  }
-  return happened;
-}
-
-}  // namespace
-
-void poll_for_events(loop& owner, bool may_block) {
-  waiter& waits = owner.waits;
-  for (int attempt = 0, failures = 0;; ++attempt) {
-    const bool has_results = submit_changes(owner);
-    if (owner.chores & chore::announce_fork) [[unlikely]]
-      may_block = false;
-    // The release callback may look at the loop's time.
-    if (owner.release_hook) [[unlikely]]
-      update_time(owner);
-
-    double timeout = 0;
-    waits.aim = -never;
-    if (may_block && !has_results && !owner.wake.is_raised() && !owner.pending.has_held()) {
-      timeout = plan_wait(owner, attempt);
-      if (timeout != 0 && !owner.wake.begin_sleep()) timeout = 0;
-    }
-    const bool plain = !waits.meticulous && !owner.chores;
-    int result = plain ? owner.poller->wait(timeout) : wait_with_hooks(owner, timeout);
-    owner.wake.end_sleep();
-
-    const bool interrupted = result == EINTR;
-    // What became ready while the handler ran must not lose to its own timeout.
-    if (interrupted) [[unlikely]]
-      result = owner.poller->wait(0);
-    bool timed_out = result == ETIMEDOUT;
-    if (result == 0) {
-      timed_out = collect_results(owner);
-      note_poller_requests(owner);
-    } else if (!timed_out && result != EINTR) [[unlikely]] {
-      recover_from_failed_poll(owner, result, ++failures);
-      if (failures < most_failed_polls && !owner.break_request) continue;
-      if (may_block) sys::sleep_for(impaired_wait / 2);
-      may_block = false;
-    }
-
-    if (queue_due_events(owner)) {
-      waits.idle_attempts = 0;
-      break;
-    }
-    if (!may_block || interrupted || owner.break_request || waits.hook || owner.references <= 0 ||
-        owner.idle_count)
-      break;
-    // The time is up although the clock denies it, as one that a test has frozen does.
-    if (timed_out && next_deadline(owner) <= waits.aim) break;
-  }
-  if (waits.spin_decided) [[unlikely]]
-    judge_spinning(waits, owner.clock.now());
-}
-
-bool prepare_for_outside_wait(loop& owner) {
-  return submit_changes(owner) || owner.wake.is_raised() || owner.pending.has_held() ||
-         owner.restless_embeds || (owner.chores & chore::announce_fork);
 }
 
 double time_to_next_deadline(loop& owner) {

@@ -1,4 +1,4 @@
-// The middle of an iteration: deciding how long to sleep, polling, and queueing what is due.
+// Deciding how long to sleep, and how.
 #pragma once
 
 #include "core/timer_tree.hpp"
@@ -34,13 +34,19 @@ struct waiter {
   void* hook_context = nullptr;
 };
 
-// Polls, and queues descriptors, the wake-up entry, timers and periodics. A wait that ends with
-// nothing to show is repeated, so that no iteration is spent on the loop's own housekeeping.
-void poll_for_events(loop& owner, bool may_block);
+// The longest sleep of a loop that could miss an event.
+inline constexpr double impaired_wait = 0.02;
 
-// Readies the loop for another one to wait on its descriptor. Returns true if it has work now.
-bool prepare_for_outside_wait(loop& owner);
-// For that other loop: seconds until the next deadline, or sys::forever.
+// No timer is due before this, and it is at most `never`.
+double next_deadline(loop& owner);
+// The timeout for the iteration's next wait. It may set the alarm instead.
+[[gnu::noinline]] double plan_carefully(loop& owner, int attempt);
+// poller::wait, with the program's hooks and clock.
+[[gnu::noinline]] int wait_with_hooks(loop& owner, double timeout);
+// Call it after an iteration in which spinning was considered.
+[[gnu::noinline]] void judge_spinning(waiter& waits, double now);
+
+// For a loop that waits on this one: seconds until the next deadline, or sys::forever.
 double time_to_next_deadline(loop& owner);
 
 void cancel_alarm(loop& owner);
