@@ -110,6 +110,8 @@ class Row:
     chart: str = ""
     #: False: --brief runs only the subject. For a large size of a workload that a small one covers.
     brief: bool = True
+    #: Too long for --brief even so.
+    slow: bool = False
 
 
 def environment(extra: Mapping[str, str]) -> dict[str, str]:

@@ -108,8 +108,10 @@ def select(rows: Sequence[Row], options: argparse.Namespace) -> list[Row]:
     def adjust(row: Row) -> Row:
         if options.brief:
             row = replace(row, must=None, goal=None, noise=False, rounds=1, seconds=BRIEF_SECONDS)
+            # One row is enough to see that counting works.
+            row = replace(row, count_system_calls=row.count_system_calls and row.name == "empty")
             if not row.brief:
-                row = replace(row, baseline=None, peers=(), count_system_calls=False, chart="")
+                row = replace(row, baseline=None, peers=(), chart="")
         return replace(
             row,
             peers=[peer for peer in row.peers if peer.name.lower() in peers],
@@ -119,7 +121,8 @@ def select(rows: Sequence[Row], options: argparse.Namespace) -> list[Row]:
             seconds=options.seconds or row.seconds,
         )
 
-    return [adjust(row) for row in rows if matches(row, only) and not matches(row, skip)]
+    chosen = (row for row in rows if matches(row, only) and not matches(row, skip))
+    return [adjust(row) for row in chosen if not (options.brief and row.slow)]
 
 
 def compile_programs(build: Build, rows: Sequence[Row]) -> None:
@@ -187,6 +190,8 @@ def show(run: Run, rows: Sequence[Row]) -> None:
     for name in dict.fromkeys(row.table for row, _ in measured):
         part = [(row, result) for row, result in measured if row.table == name]
         lines = tables.figures(part, by_name=True)
+        if run.brief:
+            lines = [line | {"Verdict": ""} for line in lines]
         console.print(tables.for_terminal(name, lines))
     if lines := tables.system_calls(measured, by_name=True):
         console.print(tables.for_terminal("system calls per event", lines))

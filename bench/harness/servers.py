@@ -17,7 +17,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from bench.harness import Failed, Turns, environment, run
@@ -132,13 +131,3 @@ def cpu_per_request(server: Server, request: Callable[[int], object], seconds: f
         request(REQUESTS_PER_TURN)
         yield
     return (server.cpu_seconds() - before) / (turns * REQUESTS_PER_TURN) * 1e6
-
-
-def h2load_cpu_per_request(server: Server, url: str, seconds: float) -> float:
-    """`cpu_per_request` under h2load, in one go."""
-    turns = cpu_per_request(server, partial(h2load, url), seconds)
-    try:
-        while True:
-            next(turns)
-    except StopIteration as finished:
-        return float(finished.value)

@@ -21,14 +21,15 @@ def amount(value: float, unit: str) -> str:
 
 
 def ratio(value: float) -> str:
-    return f"{value:.{3 if value < 0.1 else 2 if value < 10 else 0}f}"
+    decimals = 4 if value < 0.001 else 3 if value < 0.1 else 2 if value < 10 else 0
+    return f"{value:.{decimals}f}"
 
 
 def with_spread(series: Series) -> str:
     if len(series.ratios) < 2:
         return ratio(series.ratio)
     low, high = series.quartiles
-    return f"{ratio(series.ratio)} ±{ratio((high - low) / 2)}"
+    return f"{ratio(series.ratio)} ±{(high - low) / 2:.3f}"
 
 
 def target(row: Row, value: float | None) -> str:
@@ -51,7 +52,7 @@ def figures(measured: Measured, *, by_name: bool = False) -> Lines:
             baseline += f" ({row.baseline.name})"
         judgement = verdict(row, result)
         if faster := faster_peers(row, result):
-            judgement = ", ".join(filter(None, [judgement, "behind " + " and ".join(faster)]))
+            judgement = ", ".join(filter(None, [judgement, "behind " + ", ".join(faster)]))
         line = {
             "Workload": row.name if by_name else row.title,
             "evloom": amount(subject.value, row.unit),

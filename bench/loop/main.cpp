@@ -34,7 +34,7 @@ constexpr workload workloads[] = {
     {"new-interest", new_interest, "pairs=250 batch=1 ready=0"},
     {"empty", empty_iteration, ""},
     {"round-trip", round_trip, "cores=2 spin_us=0"},
-    {"one-of-many", one_wakeup_of_many, "watchers=10000"},
+    {"one-of-many", one_wakeup_of_many, "watchers=10000 socket=0"},
     {"feed", feed_and_invoke, "batch=100"},
     {"loops", short_lived_loops, "wakeup=0"},
     {"timer-memory", timer_memory, "timers=1000"},

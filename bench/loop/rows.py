@@ -139,7 +139,7 @@ def growth(table: Table) -> Iterator[Row]:
         name = f"timer-restart-{size}" if size in RESET_TARGETS else f"growth-{size}"
         row = reset(table, name, "Stop and start", "restart", size)
         # At this size libev alone takes a quarter of a minute.
-        yield replace(row, peers=(), noise=False, rounds=1) if size == "10m" else row
+        yield replace(row, peers=(), noise=False, rounds=1, slow=True) if size == "10m" else row
 
 
 def timers(table: Table) -> Iterator[Row]:
@@ -187,6 +187,8 @@ def wakeups(table: Table) -> Iterator[Row]:
         yield table.row(name, title, command, must, goal, peers=WITH_FLOOR)
     title = "One send and one iteration, 10,000 async watchers"
     yield table.row("async-10k", title, "one-of-many", 0.03, 0.01, system_calls=True)
+    title = "The same, with one quiet socket"
+    yield table.row("async-10k-socket", title, "one-of-many socket=1", rounds=5)
     title = "Empty iteration, one quiet socket"
     yield table.row("empty", title, "empty", 0.70, 0.59, peers=WITH_FLOOR, system_calls=True)
     yield table.row("feed", "Feed and invoke", "feed", 1.00, 0.80, peers=WITH_FLOOR)

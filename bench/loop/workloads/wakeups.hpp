@@ -1,6 +1,7 @@
 // Callbacks that the program asks for itself, and loops that do little else.
 #pragma once
 
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -74,7 +75,8 @@ inline void round_trip(const settings& given) {
 inline void one_wakeup_of_many(const settings& given) {
   const std::size_t count = given.count("watchers");
   lib::loop loop;
-  quiet_socket socket(loop);
+  std::optional<quiet_socket> socket;
+  if (given["socket"] != 0) socket.emplace(loop);
   counter woken;
   std::vector<lib::wakeup> wakeups(count);
   for (lib::wakeup& wakeup : wakeups) wakeup.open<&counter::add>(loop, &woken);
