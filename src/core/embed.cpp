@@ -33,7 +33,7 @@ void detach_from_inner(embed_link& link) {
 
 void fail_embed(loop& owner, ev_embed* watcher, int errnum) {
   const cause failure = errnum == ENOMEM ? cause::no_memory : cause::not_embeddable;
-  stop(owner, watcher);
+  if (watcher->active) stop(owner, watcher);
   if (watcher->cb) return fail(owner, base(watcher), kind::embed, failure, errnum);
   report(owner, base(watcher), {kind::embed, failure, static_cast<uint16_t>(errnum)});
 }

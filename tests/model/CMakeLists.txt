@@ -1,0 +1,10 @@
+function(wake_up_model name verdict)
+  add_test(NAME model.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check ${verdict} ${ARGN})
+  set_tests_properties(model.${name} PROPERTIES TIMEOUT 300 LABELS extra)
+endfunction()
+
+wake_up_model(own_wait holds)
+wake_up_model(outside_wait holds -DOUTSIDE)
+wake_up_model(sleep_without_looking fails -DBROKEN_SLEEP_WITHOUT_LOOKING)
+wake_up_model(sent_cleared_late fails -DBROKEN_SENT_CLEARED_LATE)
+wake_up_model(bitmap_set_top_down fails -DBROKEN_BITMAP_SET_TOP_DOWN)
