@@ -69,6 +69,10 @@ static void overdue_timers_fire_in_order(struct ev_loop* loop, int count) {
   }
 }
 
+static void timers_fire_in_order_at_every_size(struct ev_loop* loop) {
+  for (int count = 2; count <= timer_count; count *= 10) overdue_timers_fire_in_order(loop, count);
+}
+
 static void on_readable(struct ev_loop* loop, ev_io* watcher, int revents) {
   (void)loop;
   char byte = 0;
@@ -160,21 +164,24 @@ static void a_child_uses_the_loop_and_is_reaped(struct ev_loop* loop) {
   run_until_calls(loop, 1);
 }
 
-int main(void) {
-  alarm(100);
-  setvbuf(stdout, NULL, _IONBF, 0);
+static void on_each_backend(void (*exercise)(struct ev_loop*)) {
   for (backend = 1; backend <= EVBACKEND_ALL; backend <<= 1) {
     if (!(ev_recommended_backends() & backend)) continue;
     struct ev_loop* loop = ev_default_loop(backend | EVFLAG_NOENV);
     EXPECT(loop && ev_backend(loop) == backend);
-    for (int count = 2; count <= timer_count; count *= 10)
-      overdue_timers_fire_in_order(loop, count);
-    only_the_ready_descriptor_is_reported(loop);
-    a_thread_reaches_the_right_async_watchers(loop);
-    the_library_agrees_about_struct_stat(loop);
-    a_child_uses_the_loop_and_is_reaped(loop);
+    exercise(loop);
     ev_loop_destroy(loop);
-    printf("evloom %s, backend %u: passed\n", evx_version(), backend);
   }
+}
+
+int main(void) {
+  alarm(100);
+  on_each_backend(timers_fire_in_order_at_every_size);
+  on_each_backend(only_the_ready_descriptor_is_reported);
+  on_each_backend(the_library_agrees_about_struct_stat);
+  on_each_backend(a_child_uses_the_loop_and_is_reaped);
+  /* Last, because under qemu-i386 7.2 pthread_join fails once a signal has followed a thread. */
+  on_each_backend(a_thread_reaches_the_right_async_watchers);
+  printf("evloom %s passed on backends %#x\n", evx_version(), ev_recommended_backends());
   return 0;
 }
