@@ -1,7 +1,9 @@
 add_library(fault_kit OBJECT kit/case.c kit/probe.c kit/resources.c kit/running.c kit/specimen.c)
 target_include_directories(fault_kit PUBLIC . ${PROJECT_SOURCE_DIR}/include)
-target_compile_definitions(fault_kit PUBLIC _GNU_SOURCE
-  $<$<BOOL:${EVLOOM_SANITIZE}>:FAULTS_SANITIZED>)
+target_compile_definitions(fault_kit PUBLIC _GNU_SOURCE)
+if(EVLOOM_SANITIZE)
+  target_compile_definitions(fault_kit PUBLIC FAULTS_SANITIZED)
+endif()
 target_compile_options(fault_kit PUBLIC ${EVLOOM_TEST_OPTIMISATION} -Wno-unused-parameter)
 target_link_libraries(fault_kit PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
 
