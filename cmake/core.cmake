@@ -51,6 +51,8 @@ function(evloom_add_core name)
     -fno-exceptions -fno-rtti -fno-threadsafe-statics -fasynchronous-unwind-tables
     -fno-strict-aliasing -fno-lto -U_GLIBCXX_ASSERTIONS -fvisibility-inlines-hidden
     -ffunction-sections
+    # libev's interface calls every callback through one function type.
+    $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>
     $<$<PLATFORM_ID:Linux>:-fno-semantic-interposition -fno-plt>
     $<$<CONFIG:Release>:-O2>)
   set_target_properties(${name} PROPERTIES UNITY_BUILD OFF INTERPROCEDURAL_OPTIMIZATION OFF)

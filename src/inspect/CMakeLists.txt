@@ -38,6 +38,8 @@ set_target_properties(evloom_observer PROPERTIES
 target_include_directories(evloom_observer PRIVATE
   ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(evloom_observer PRIVATE -fno-exceptions -fno-rtti -fno-strict-aliasing)
+# clang's check of function types needs the sanitizer's C++ runtime, which a C program lacks.
+target_compile_options(evloom_observer PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
 target_link_libraries(evloom_observer PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 # It uses nothing from the C++ runtime, and should not bring that into a C program.
 target_link_options(evloom_observer PRIVATE LINKER:--as-needed)
