@@ -34,7 +34,7 @@ foreach(backend IN LISTS backends)
 endforeach()
 
 # The rest is about how glibc's dynamic linker loads the library.
-if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR CMAKE_CROSSCOMPILING OR NOT TARGET ev_static)
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR CMAKE_CROSSCOMPILING)
   return()
 endif()
 

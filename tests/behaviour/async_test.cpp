@@ -47,8 +47,8 @@ TEST_F(async, stop_leaves_sent_alone_and_start_discards_it) {
 TEST_F(async, a_send_to_a_watcher_that_never_started_is_harmless_unlike_libev) {
   async_watcher watcher(loop, {"async", 0, false});
   ev_async_send(loop, &watcher);
+  EXPECT_EQ(step(loop), "");
   EXPECT_TRUE(sleeps(loop));
-  EXPECT_EQ(take_trail(), "");
 }
 
 TEST_F(async, a_signal_handler_may_send) {

@@ -11,8 +11,6 @@
 namespace evloom::test {
 namespace {
 
-constexpr unsigned no_env = EVFLAG_NOENV;
-
 // 0 if no loop can be created.
 unsigned backend_for(unsigned flags) {
   struct ev_loop* loop = ev_loop_new(flags);
@@ -59,11 +57,11 @@ TEST(creation, the_version_is_4_33) {
 }
 
 TEST(creation, the_highest_usable_backend_wins_and_none_gives_null) {
-  EXPECT_EQ(backend_for(no_env | EVBACKEND_SELECT), EVBACKEND_SELECT);
-  EXPECT_EQ(backend_for(no_env | EVBACKEND_SELECT | EVBACKEND_POLL | EVBACKEND_DEVPOLL),
+  EXPECT_EQ(backend_for(EVFLAG_NOENV | EVBACKEND_SELECT), EVBACKEND_SELECT);
+  EXPECT_EQ(backend_for(EVFLAG_NOENV | EVBACKEND_SELECT | EVBACKEND_POLL | EVBACKEND_DEVPOLL),
             EVBACKEND_POLL);
-  EXPECT_EQ(backend_for(no_env | EVBACKEND_DEVPOLL), 0U);
-  EXPECT_EQ(ev_default_loop(no_env | EVBACKEND_DEVPOLL), nullptr);
+  EXPECT_EQ(backend_for(EVFLAG_NOENV | EVBACKEND_DEVPOLL), 0U);
+  EXPECT_EQ(ev_default_loop(EVFLAG_NOENV | EVBACKEND_DEVPOLL), nullptr);
   EXPECT_EQ(EV_DEFAULT_UC, nullptr);
 }
 
@@ -71,21 +69,22 @@ TEST(linux_creation, the_backend_sets_are_libevs) {
   EXPECT_EQ(ev_supported_backends() & ~unsigned{EVBACKEND_IOURING}, 0x07U);
   EXPECT_EQ(ev_recommended_backends(), 0x07U);
   EXPECT_EQ(ev_embeddable_backends(), 0xacU);
-  EXPECT_EQ(backend_for(no_env), EVBACKEND_EPOLL);
+  EXPECT_EQ(backend_for(EVFLAG_NOENV), EVBACKEND_EPOLL);
 }
 
 // In a child, because the kernel tears a ring down later and interrupts some other wait to do so.
 TEST(linux_creation, all_selects_io_uring_where_that_works) {
   EXPECT_TRUE(run_in_child([] {
-    const unsigned ring = backend_for(no_env | EVBACKEND_IOURING);
-    EXPECT_EQ(backend_for(no_env | EVBACKEND_ALL), ring != 0 ? EVBACKEND_IOURING : EVBACKEND_EPOLL);
+    const unsigned ring = backend_for(EVFLAG_NOENV | EVBACKEND_IOURING);
+    EXPECT_EQ(backend_for(EVFLAG_NOENV | EVBACKEND_ALL),
+              ring != 0 ? EVBACKEND_IOURING : EVBACKEND_EPOLL);
   }));
 }
 
 TEST(creation, the_default_loop_is_made_once_and_again_after_destruction) {
   ASSERT_EQ(EV_DEFAULT_UC, nullptr);
   const test_loop other;
-  struct ev_loop* first = ev_default_loop(no_env | EVBACKEND_POLL);
+  struct ev_loop* first = ev_default_loop(EVFLAG_NOENV | EVBACKEND_POLL);
   EXPECT_EQ(ev_default_loop(EVBACKEND_SELECT), first);
   EXPECT_EQ(ev_backend(EV_DEFAULT), EVBACKEND_POLL);
   EXPECT_EQ(EV_DEFAULT_UC, first);
@@ -94,7 +93,7 @@ TEST(creation, the_default_loop_is_made_once_and_again_after_destruction) {
   EXPECT_EQ(ev_run(first, 0), 0);
   ev_default_destroy();
   EXPECT_EQ(EV_DEFAULT_UC, nullptr);
-  EXPECT_EQ(ev_backend(ev_default_loop(no_env | EVBACKEND_SELECT)), EVBACKEND_SELECT);
+  EXPECT_EQ(ev_backend(ev_default_loop(EVFLAG_NOENV | EVBACKEND_SELECT)), EVBACKEND_SELECT);
   ev_default_destroy();
 }
 
@@ -108,12 +107,12 @@ TEST(creation, each_loop_has_its_own_user_data) {
 
 TEST(environment, replaces_the_backend_unless_noenv_is_given) {
   EXPECT_EQ(backend_under("1", EVBACKEND_POLL), EVBACKEND_SELECT);
-  EXPECT_EQ(backend_under("1", EVBACKEND_POLL | no_env), EVBACKEND_POLL);
+  EXPECT_EQ(backend_under("1", EVBACKEND_POLL | EVFLAG_NOENV), EVBACKEND_POLL);
   EXPECT_EQ(backend_under("18", 0), EVBACKEND_POLL);
 }
 
 TEST(environment, empty_means_no_flags) {
-  EXPECT_EQ(backend_under("", EVBACKEND_SELECT), backend_for(no_env));
+  EXPECT_EQ(backend_under("", EVBACKEND_SELECT), backend_for(EVFLAG_NOENV));
 }
 
 TEST(environment, takes_hexadecimal_and_names_unlike_libev) {

@@ -109,7 +109,7 @@ TEST(linux_hooks, a_failed_poll_calls_the_syserr_hook_and_the_loop_goes_on) {
     for (int i = 0; i < 3; ++i) step(loop);
     pipe.put();
     fail_next_poll(EIO);
-    EXPECT_TRUE(run_until(loop, [&] { return io.calls > 0; }));
+    for (int i = 0; i < 2 && io.calls == 0; ++i) ev_run(loop, EVRUN_NOWAIT);
     EXPECT_EQ(take_trail(), "syserr io");
     EXPECT_EQ(reported_errno, EIO);
   }));

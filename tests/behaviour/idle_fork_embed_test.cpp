@@ -164,6 +164,7 @@ TEST(forking, a_nested_run_does_not_repeat_fork_watchers_unlike_libev) {
     if (busy.forked.calls == 1) ev_run(busy.loop, EVRUN_NOWAIT);
   };
   ev_loop_fork(busy.loop);
+  step(busy.loop);
   busy.expect_service();
   EXPECT_EQ(busy.forked.calls, 1);
 }

@@ -159,10 +159,6 @@ int poll(pollfd* fds, nfds_t count, int timeout) {
   return poll_or_fail(LIBC(poll), fds, count, timeout);
 }
 
-int ppoll(pollfd* fds, nfds_t count, const timespec* timeout, const sigset_t* mask) {
-  return poll_or_fail(LIBC(ppoll), fds, count, timeout, mask);
-}
-
 int select(int count, fd_set* readers, fd_set* writers, fd_set* others, timeval* timeout) {
   return poll_or_fail(LIBC(select), count, readers, writers, others, timeout);
 }

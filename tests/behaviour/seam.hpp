@@ -29,7 +29,7 @@ class stopped_clock : restored_clock {
 // last armed with TFD_TIMER_CANCEL_ON_SET readable.
 void step_wall_clock(double seconds);
 
-// The next call of epoll_wait, poll, select or one of their variants fails. Linux only.
+// The next call of epoll_wait, poll or select fails. Linux only.
 void fail_next_poll(int errnum);
 
 // While it lives, inotify is as `mode` says. Linux only.

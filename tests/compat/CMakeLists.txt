@@ -3,7 +3,7 @@ add_library(compat_sources OBJECT EXCLUDE_FROM_ALL
   abi.c trace/main.c trace/model.c trace/operations.c trace/watchers.c)
 target_link_libraries(compat_sources PRIVATE evloom::ev)
 
-if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR CMAKE_CROSSCOMPILING OR NOT TARGET ev_static)
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR CMAKE_CROSSCOMPILING)
   return()
 endif()
 

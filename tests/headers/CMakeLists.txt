@@ -11,7 +11,7 @@ endif()
 add_script_test(standards ${PROJECT_SOURCE_DIR}/include)
 add_script_test(switches ${PROJECT_SOURCE_DIR}/include)
 # A sanitizer adds its own symbols and libraries.
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT EVLOOM_SANITIZE AND TARGET ev_static)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT EVLOOM_SANITIZE)
   add_script_test(library $<TARGET_FILE:ev> $<TARGET_FILE:ev_static>)
 endif()
 

@@ -7,6 +7,3 @@ target_link_libraries(evloom_test_support PUBLIC GTest::gtest Threads::Threads $
 target_compile_options(evloom_test_support PRIVATE ${EVLOOM_TEST_OPTIMISATION})
 file(REAL_PATH ${PROJECT_BINARY_DIR} build_dir)
 target_compile_definitions(evloom_test_support PRIVATE EVLOOM_BUILD_DIR="${build_dir}/")
-if(NOT TARGET ev_static)
-  target_compile_definitions(evloom_test_support PUBLIC EVLOOM_TEST_STAND_IN)
-endif()

@@ -15,7 +15,6 @@ namespace {
 
 constexpr int skipped = 77;
 
-#ifndef EVLOOM_TEST_STAND_IN
 // Empty in a fully static program, where linking was the proof.
 template <class Function>
 std::string file_that_holds(Function* function) {
@@ -32,9 +31,6 @@ void require_our_library() {
     throw std::runtime_error("ev_run comes from " + file + ", not from this build");
   std::printf("evloom %s in %s\n", evx_version(), file.c_str());
 }
-#else
-void require_our_library() {}
-#endif
 
 bool backend_is_available() {
   const unsigned wanted = evloom::test::backend();

@@ -9,7 +9,7 @@
 #include <string>
 #include <utility>
 
-#if !defined(EVLOOM) && !defined(EVLOOM_TEST_STAND_IN)
+#ifndef EVLOOM
 #error "this <ev.h> is not evloom's"
 #endif
 
