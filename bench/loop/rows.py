@@ -212,7 +212,7 @@ def adverse(table: Table) -> Iterator[Row]:
         yield row(f"one-expiry-{size}", f"{title}, 1 due an iteration", f"expiry {setting} batch=1")
         yield row(f"same-deadline-{size}", f"{title}, one deadline", f"shared-deadline {setting}")
     title = "A million timers, then ten"
-    yield row("million-then-ten", title, "expiry timers=10 batch=1 crowd=1e6")
+    yield replace(row("million-then-ten", title, "expiry timers=10 batch=1 crowd=1e6"), brief=False)
 
 
 def spin(table: Table) -> Iterator[Row]:
