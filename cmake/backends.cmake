@@ -10,16 +10,18 @@ option(EVLOOM_LIBKQUEUE "Build the kqueue backend on libkqueue, which libev then
 function(evloom_absorb_liburing archive)
   set(object ${PROJECT_BINARY_DIR}/liburing_parts.o)
   foreach(name IN ITEMS io_uring_setup io_uring_enter io_uring_queue_mmap io_uring_queue_exit)
-    list(APPEND wanted -u ${name})
-    list(APPEND renames --redefine-sym ${name}=evloom_${name} --keep-global-symbol evloom_${name})
+    list(APPEND wanted -Wl,-u,${name})
+    # GNU's objcopy matches the new name, and LLVM's the old.
+    list(APPEND renames --redefine-sym ${name}=evloom_${name}
+      --keep-global-symbol ${name} --keep-global-symbol evloom_${name})
     list(APPEND EVLOOM_BACKEND_DEFINES ${name}=evloom_${name})
   endforeach()
   # Only code that we never reach calls these. Defining them leaves out a member of 3 kB.
   foreach(name IN ITEMS io_uring_register_probe io_uring_unregister_ring_fd)
-    list(APPEND wanted --defsym ${name}=io_uring_setup)
+    list(APPEND wanted -Wl,--defsym,${name}=io_uring_setup)
   endforeach()
-  execute_process(COMMAND ${CMAKE_LINKER} -r ${wanted} ${archive} -o ${object}.new
-    COMMAND_ERROR_IS_FATAL ANY)
+  execute_process(COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -Wl,--build-id=none ${wanted} ${archive}
+    -o ${object}.new COMMAND_ERROR_IS_FATAL ANY)
   execute_process(COMMAND ${CMAKE_OBJCOPY} ${renames} ${object}.new COMMAND_ERROR_IS_FATAL ANY)
   file(COPY_FILE ${object}.new ${object} ONLY_IF_DIFFERENT)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${archive})

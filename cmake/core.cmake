@@ -82,9 +82,9 @@ set_target_properties(ev PROPERTIES VERSION 4.0.0 SOVERSION 4)
 if(CMAKE_SYSTEM_NAME MATCHES "Linux|BSD")
   set(evloom_exports ${PROJECT_SOURCE_DIR}/src/abi/exports.map)
   set_target_properties(ev PROPERTIES LINK_DEPENDS ${evloom_exports})
-  # nodelete: signal handlers can outlive a dlclose.
+  # nodelete: signal handlers can outlive a dlclose. zig knows --as-needed only after -Wl.
   target_link_options(ev PRIVATE
-    LINKER:--version-script=${evloom_exports} LINKER:--as-needed LINKER:--gc-sections
+    LINKER:--version-script,${evloom_exports} -Wl,--as-needed LINKER:--gc-sections
     LINKER:-z,nodelete)
   if(NOT EVLOOM_SANITIZE AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
     target_link_options(ev PRIVATE LINKER:-z,defs)

@@ -37,6 +37,10 @@ enum : uint8_t {
 // How often an outer loop, which sees only the queue, is woken to look at diverted descriptors.
 constexpr int tick_milliseconds = 10;
 
+// libkqueue's descriptor never becomes readable. It also keeps the filters of a closed number, and
+// refuses to add one that it has.
+constexpr bool emulated = EVLOOM_HAVE_LIBKQUEUE;
+
 using kernel_event = struct kevent;
 
 kernel_event filter_change(int fd, int direction, unsigned flags) {
@@ -145,6 +149,10 @@ class kqueue_poller final : public poller {
       diversion_.watch(fd, 0);
       entry.state &= ~diverted;
     }
+    if (emulated && fresh && (entry.state & counted)) {
+      apply_now(filter_change(fd, EV_READ, EV_DELETE));
+      apply_now(filter_change(fd, EV_WRITE, EV_DELETE));
+    }
     if (fresh) entry.state &= ~(registered | examined);
     if (!entry.wanted) return 0;
     // The program's descriptor was closed, and the queue has taken its number.
@@ -164,8 +172,9 @@ class kqueue_poller final : public poller {
 
   int wait(double timeout) override {
     if (diversion_.empty()) return fetch(timeout);
+    if (emulated && (timeout < 0 || timeout > 1e-3)) timeout = 1e-3;
     int result = diversion_.wait(timeout);
-    if (result != 0) return result;
+    if (result != 0 && !(emulated && result == ETIMEDOUT)) return result;
     result = fetch(0);
     return result == ETIMEDOUT || result == EINTR ? 0 : result;
   }
@@ -180,7 +189,7 @@ class kqueue_poller final : public poller {
     return false;
   }
 
-  int fd() override { return queue_.get(); }
+  int fd() override { return emulated ? -1 : queue_.get(); }
   bool is_intact() override { return queue_.is_still_ours(); }
 
  private:

@@ -111,7 +111,8 @@ unsigned supported();
 unsigned recommended();
 // Those whose poller has a descriptor, whether built in or not.
 inline constexpr unsigned embeddable =
-    EVBACKEND_EPOLL | EVBACKEND_KQUEUE | EVBACKEND_PORT | EVBACKEND_IOURING;
+    EVBACKEND_EPOLL | EVBACKEND_PORT | EVBACKEND_IOURING |
+    (EVLOOM_HAVE_LIBKQUEUE ? 0 : EVBACKEND_KQUEUE);
 
 // Opens the backend with this EVBACKEND_* bit. Returns null and sets `error` if it cannot.
 poller* open(unsigned backend, poller_host& host, int& error);

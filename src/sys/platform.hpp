@@ -29,6 +29,11 @@
 #define EVLOOM_HAVE_KQUEUE 0
 #endif
 
+// kqueue is libkqueue's emulation.
+#ifndef EVLOOM_HAVE_LIBKQUEUE
+#define EVLOOM_HAVE_LIBKQUEUE 0
+#endif
+
 #ifndef EVLOOM_HAVE_PORT
 #define EVLOOM_HAVE_PORT 0
 #endif
