@@ -9,9 +9,7 @@ evloom::task<> nap() {
   std::printf("timer fired on evloom %s\n", evx_version());
 }
 
-int main() try {
-  evloom::run(nap());
-} catch (const std::exception& failure) {
+int main() try { evloom::run(nap()); } catch (const std::exception& failure) {
   std::fprintf(stderr, "%s\n", failure.what());
   return 1;
 }
