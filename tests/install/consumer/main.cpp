@@ -9,7 +9,5 @@ evloom::task<> nap() {
   std::printf("timer fired on evloom %s\n", evx_version());
 }
 
-int main() try { evloom::run(nap()); } catch (const std::exception& failure) {
-  std::fprintf(stderr, "%s\n", failure.what());
-  return 1;
-}
+// NOLINTNEXTLINE(bugprone-exception-escape): an exception should fail the test.
+int main() { evloom::run(nap()); }
