@@ -68,14 +68,20 @@ bool reap(const child_state& state, int pid, child_status& reaped) {
   return true;
 }
 
+bool is_watched_by_any_loop(int pid) {
+  for (const child_state* state = child_states; state; state = state->next) {
+    if (state->watchers.first(pid_key(pid))) return true;
+  }
+  return false;
+}
+
 bool reap_watched(child_state& state, child_status& reaped) {
   if (state.cursor == 0) {
     const int first = peek(0);
     if (first == 0 || (first < 0 && errno == ECHILD)) return false;
-    if (first > 0 && state.watchers.first(pid_key(first)) && reap(state, first, reaped))
-      return true;
+    if (first > 0 && is_watched_by_any_loop(first) && reap(state, first, reaped)) return true;
   }
-  // Somebody else's child hides the rest, so each watched one is asked.
+  // A child that no loop watches hides the rest, so each watched one is asked.
   while (state.cursor < state.watchers.last_handle()) {
     if (!state.watchers.item(++state.cursor)) continue;
     const auto pid = static_cast<int>(state.watchers.key(state.cursor));

@@ -203,8 +203,8 @@ FAULT(growth, one_child_among_many, once) {
   }
 }
 
-FAULT(growth, one_child_among_many_behind_an_unwatched_zombie, once) {
-  spawn_zombie(0);
+FAULT(growth, one_child_among_many_behind_that_of_a_resting_loop, once) {
+  watch_child(new_loop(0), spawn_zombie(0));
   expect_flat(one_child, 20000);
 }
 
@@ -250,7 +250,7 @@ static double refusals(int count) {
   heap.budget = 0;
   const double since = cpu();
   for (int i = 0; i < count; i++) start(&crowd[i]);
-  for (int i = 0; i < count; i += 2) stop(&crowd[i]);
+
   ev_run(loop, EVRUN_NOWAIT);
   heap.budget = unlimited;
   return disperse(since, count);
