@@ -33,6 +33,8 @@ enum : uint8_t {
   // events_ has room for both of its filters.
   counted = 0x10,
 };
+// Above those, while events are being delivered, are the directions that have fired.
+constexpr int fired_shift = 5;
 
 // How often an outer loop, which sees only the queue, is woken to look at diverted descriptors.
 constexpr int tick_milliseconds = 10;
@@ -291,11 +293,19 @@ class kqueue_poller final : public poller {
         entry.state &= ~direction;
         if (const int error = wanted ? divert(fd) : 0) host_.broken(fd, error);
       } else if (wanted) {
-        host_.ready(fd, direction);
+        entry.state |= direction << fired_shift;
       } else {
         entry.state &= ~direction;
         apply_now(filter_change(fd, direction, EV_DELETE));
       }
+    }
+    // Both directions go to the loop together, so that watchers run in the order of their starts.
+    for (const kernel_event& event : events_) {
+      if (event.filter == EVFILT_TIMER) continue;
+      const auto fd = static_cast<int>(event.ident);
+      const int fired = host_.descriptors[fd].state >> fired_shift;
+      host_.descriptors[fd].state &= (1 << fired_shift) - 1;
+      if (fired) host_.ready(fd, fired);
     }
     events_.clear();
     return answers;

@@ -113,6 +113,23 @@ TEST_F(on_kqueue, changes_travel_with_the_wait) {
   EXPECT_EQ(control.kevent_calls, 1U);
 }
 
+TEST_F(on_kqueue, readers_and_writers_of_one_descriptor_run_in_the_order_of_their_starts) {
+  std::vector<ev_io*> calls;
+  ev_set_userdata(loop, &calls);
+  const auto note = [](struct ev_loop* owner, ev_io* watcher, int) {
+    static_cast<std::vector<ev_io*>*>(ev_userdata(owner))->push_back(watcher);
+  };
+  ends.put();
+  ev_io watchers[3];
+  for (ev_io& each : watchers) {
+    ev_io_init(&each, note, ends.reader, &each == &watchers[1] ? EV_WRITE : EV_READ);
+    ev_io_start(loop, &each);
+  }
+  ev_run(loop, EVRUN_NOWAIT);
+  EXPECT_EQ(calls, (std::vector{&watchers[0], &watchers[1], &watchers[2]}));
+  for (ev_io& each : watchers) ev_io_stop(loop, &each);
+}
+
 TEST_F(on_kqueue, an_interrupted_wait_has_applied_its_changes) {
   probe input(loop, ends.reader, EV_READ);
   control.interrupt_next_kevent = true;
