@@ -26,19 +26,21 @@ class epoll_poller : public poller {
  public:
   using poller::poller;
 
-  int reopen() override;
-  void destroy() override;
+  [[gnu::cold]] int reopen() override;
+  [[gnu::cold]] void destroy() override;
   int change(int fd, bool fresh) override;
   bool flush() override;
   int wait(double timeout) override {
     if (has_detour()) [[unlikely]]
       return probes_.empty() ? wait_past_ghosts(timeout) : wait_with_probes();
-    return timeout > 0 ? block(timeout) : fetch(timeout < 0 ? -1 : 0);
+    if (timeout != 0) return timeout > 0 ? block(timeout) : fetch(-1);
+    // Wake-ups and timers reach the loop without the kernel, so only a descriptor needs a look.
+    return watched_ || exposed ? fetch(0) : ETIMEDOUT;
   }
   bool collect() override;
   int fd() override { return epoll_.get(); }
   bool is_intact() override { return epoll_.is_still_ours(); }
-  bool watch_wake_fd(int fd) override;
+  [[gnu::cold]] bool watch_wake_fd(int fd) override;
   bool set_alarm(double delay) override;
 
  protected:
@@ -62,10 +64,10 @@ class epoll_poller : public poller {
     return wait_result(found_);
   }
   int wait_with_probes();
-  int wait_past_ghosts(double timeout);
+  [[gnu::cold]] int wait_past_ghosts(double timeout);
   int block(double timeout);
   bool deliver_events();
-  void discard(int fd, uint16_t generation);
+  [[gnu::cold]] void discard(int fd, uint16_t generation);
   void deliver_probes();
   bool add_probe(int fd);
   probe_account& account_for(const descriptor& entry);

@@ -22,6 +22,12 @@ bool reserve_async_slot(async_state& state, uint32_t slot) {
   return state.bitmap.load() && state.bitmap.load()->reserve(slot);
 }
 
+// Slots are in roster order until watchers are stopped.
+[[gnu::cold, gnu::noinline]] void sort_positions(sys::array<uint32_t>& positions) {
+  std::make_heap(positions.begin(), positions.end());
+  std::sort_heap(positions.begin(), positions.end());
+}
+
 [[gnu::noinline]] void send_through_bitmap(loop& owner, uint32_t slot) {
   // Only a watcher that is not active here can name a slot that has no bit.
   async_bitmap* bitmap = owner.asyncs ? owner.asyncs->bitmap.load() : nullptr;
@@ -122,7 +128,7 @@ void collect_asyncs(loop& owner, uint32_t reasons) {
   sys::array<uint32_t>& batch = state.batch;
   batch.clear();
   // A bit may be left over from an earlier owner of the slot, so `sent` decides.
-  const auto consider = [&](uint32_t slot) {
+  const auto consider = [&](uint32_t slot) __attribute__((noinline)) {
     ev_async* watcher = slot < state.slots.size() ? state.slots[slot].watcher : nullptr;
     if (watcher && __atomic_exchange_n(&watcher->sent, 0, __ATOMIC_SEQ_CST)) {
       batch.push_reserved(state.slots[slot].position);
@@ -136,10 +142,7 @@ void collect_asyncs(loop& owner, uint32_t reasons) {
       }
     });
   }
-  if (!std::is_sorted(batch.begin(), batch.end())) {
-    std::make_heap(batch.begin(), batch.end());
-    std::sort_heap(batch.begin(), batch.end());
-  }
+  if (!std::is_sorted(batch.begin(), batch.end())) sort_positions(batch);
   while (!batch.empty())
     owner.pending.push(base(state.slots[state.roster[batch.pop()]].watcher), EV_ASYNC, kind::async);
 }

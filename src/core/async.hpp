@@ -20,7 +20,7 @@ class async_bitmap {
   async_bitmap& operator=(const async_bitmap&) = delete;
   ~async_bitmap();
 
-  [[nodiscard]] bool reserve(uint32_t slot);
+  [[nodiscard, gnu::cold]] bool reserve(uint32_t slot);
   // Bottom up, while take goes top down: a bit that take misses leaves its summaries set.
   void set(uint32_t slot);
   template <class Found>
@@ -55,10 +55,10 @@ struct async_state {
   std::atomic<async_bitmap*> bitmap{nullptr};
 };
 
-void start(loop& owner, ev_async* watcher);
-void stop(loop& owner, ev_async* watcher);
+[[gnu::cold]] void start(loop& owner, ev_async* watcher);
+[[gnu::cold]] void stop(loop& owner, ev_async* watcher);
 void send(loop& owner, ev_async* watcher);
 void collect_asyncs(loop& owner, uint32_t reasons);
-void verify_asyncs(const async_state& state);
+[[gnu::cold]] void verify_asyncs(const async_state& state);
 
 }  // namespace evloom::core

@@ -19,7 +19,7 @@ void insertion_sort(due_timer* timers, uint32_t size) {
   }
 }
 
-void heap_sort(due_timer* timers, uint32_t size) {
+[[gnu::cold]] void heap_sort(due_timer* timers, uint32_t size) {
   const auto earlier = [](const due_timer& one, const due_timer& other) {
     return one.key < other.key;
   };

@@ -4,7 +4,6 @@
 #include "backend/poller.hpp"
 #include "core/keyed_lists.hpp"
 #include "core/watcher.hpp"
-#include "sys/owned_fd.hpp"
 
 namespace evloom::core {
 
@@ -23,18 +22,18 @@ class io_table final : public backend::poller_host {
   void feed(int fd, int events);
 
   void ready(int fd, int events) override;
-  void broken(int fd, int errnum) override;
+  [[gnu::cold]] void broken(int fd, int errnum) override;
   // Stops all of the descriptor's watchers with EV_ERROR.
-  void evict(int fd, int errnum);
+  [[gnu::cold]] void evict(int fd, int errnum);
 
   bool has_changes() const { return first_changed_ != none; }
   // Returns true if the poller has results without waiting.
   bool apply_changes();
   // After the poller has lost its interest.
-  void resubmit_all();
+  [[gnu::cold]] void resubmit_all();
 
-  void visit(const visitor& each) const;
-  void verify() const;
+  [[gnu::cold]] void visit(const visitor& each) const;
+  [[gnu::cold]] void verify() const;
 
   // Set whenever a watched descriptor is ready.
   bool saw_event = false;
@@ -43,43 +42,20 @@ class io_table final : public backend::poller_host {
   static constexpr int none = -1;
   static constexpr int longest_chain = 8;
 
-  [[gnu::noinline]] void start_carefully(ev_io* watcher);
+  [[gnu::cold, gnu::noinline]] void start_carefully(ev_io* watcher);
   void enlist(backend::descriptor& entry, ev_io* watcher);
-  bool gather_crowd(int fd);
+  [[gnu::cold]] bool gather_crowd(int fd);
   bool unlink(int fd, ev_io* watcher);
-  [[gnu::noinline]] void stop_carefully(ev_io* watcher);
+  [[gnu::cold, gnu::noinline]] void stop_carefully(ev_io* watcher);
   void queue_chain(const backend::descriptor& entry, int events);
-  [[gnu::noinline]] void queue_crowd(int fd, int events);
-  ev_io* any_watcher(int fd) const;
+  [[gnu::cold, gnu::noinline]] void queue_crowd(int fd, int events);
+  [[gnu::cold]] ev_io* any_watcher(int fd) const;
   int interest_in(int fd) const;
   void mark_changed(int fd);
 
   loop& owner_;
   int first_changed_ = none;
   keyed_lists* crowds_ = nullptr;
-};
-
-// A descriptor of the loop's own, with the hidden watcher that is always on it.
-class internal_fd {
- public:
-  // Takes the result of the call that opened it. Returns 0 or an errno value.
-  [[nodiscard]] int open(loop& owner, int opened, hidden_handler handler);
-  // The same, after descriptor() has been opened in some other way.
-  [[nodiscard]] int watch(loop& owner, hidden_handler handler, int events);
-  void close(loop& owner);
-
-  // For the handler: false, with a rebuild asked for, if the number is no longer the loop's.
-  bool is_usable(loop& owner);
-
-  sys::owned_fd& descriptor() { return descriptor_; }
-  int get() const { return descriptor_.get(); }
-  bool is_open() const { return descriptor_.is_open(); }
-  ev_watcher* watcher() { return base(&watcher_); }
-
- private:
-  // First, so that the table can find the descriptor from the watcher.
-  ev_io watcher_{};
-  sys::owned_fd descriptor_;
 };
 
 }  // namespace evloom::core

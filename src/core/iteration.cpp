@@ -162,7 +162,7 @@ void dispatch(loop& owner) {
   dispatch(owner);
 }
 
-[[gnu::noinline]] void fire_fork_watchers(loop& owner) {
+[[gnu::cold, gnu::noinline]] void fire_fork_watchers(loop& owner) {
   // Cleared before, for a nested run, and after, for a callback that calls ev_loop_fork itself.
   owner.chores &= ~chore::announce_fork;
   pass_fork_to_embeds(owner, true);
@@ -170,7 +170,7 @@ void dispatch(loop& owner) {
   owner.chores &= ~chore::announce_fork;
 }
 
-[[gnu::noinline]] void tell_observer_of_wait(loop& owner, bool before, bool may_block) {
+[[gnu::cold, gnu::noinline]] void tell_observer_of_wait(loop& owner, bool before, bool may_block) {
   const evx_observer& observer = *owner.observer;
   if (before && observer.before_wait)
     observer.before_wait(owner.observer_context, owner.handle(), may_block);

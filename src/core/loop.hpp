@@ -6,6 +6,7 @@
 
 #include <atomic>
 
+#include "core/internal_fd.hpp"
 #include "core/io.hpp"
 #include "core/loop_clock.hpp"
 #include "core/once.hpp"
@@ -135,7 +136,7 @@ void set_creation_hooks(const evx_creation_hooks* hooks, void* context);
 
 int run(loop& owner, int flags);
 // Readies the loop for another one to wait on its descriptor. Returns true if it has work now.
-bool prepare_for_outside_wait(loop& owner);
+[[gnu::cold]] bool prepare_for_outside_wait(loop& owner);
 
 // ---- loop.cpp ----
 
@@ -148,7 +149,7 @@ inline void vary_order(loop& owner) {
 }
 
 // Records and announces an error.
-void report(loop& owner, ev_watcher* watcher, event_note note);
+[[gnu::cold]] void report(loop& owner, ev_watcher* watcher, event_note note);
 // Reports an error, and queues EV_ERROR for the watcher, which is stopped.
 [[gnu::cold, gnu::noinline]] void fail(loop& owner, ev_watcher* watcher, kind type, cause failure,
                                        int errnum);

@@ -10,7 +10,7 @@ bool has_plain_priority(const ev_timer* watcher) {
 }
 
 // Everything that the fast paths leave out. The watcher may be active.
-[[gnu::noinline]] void arm_carefully(loop& owner, ev_timer* watcher, double deadline) {
+[[gnu::cold, gnu::noinline]] void arm_carefully(loop& owner, ev_timer* watcher, double deadline) {
   const bool is_running = owner.timers.holds(timed(watcher));
   const cause failure = !(watcher->repeat >= 0)                      ? cause::bad_repeat
                         : __builtin_isnan(deadline)                  ? cause::bad_delay
@@ -109,6 +109,9 @@ bool expire_timers(loop& owner) {
   // Latest first, so that the earliest runs first.
   const uint32_t first_order = owner.timers.take_orders(due.size);
   for (uint32_t index = due.size; index-- > 0;) {
+    // A very large batch has left the cache again since it was gathered.
+    constexpr uint32_t lookahead = 16;
+    if (index >= lookahead) __builtin_prefetch(&due.timers[index - lookahead].watcher->at, 1);
     auto* watcher = as<ev_timer>(due.timers[index].watcher);
     const double repeat = watcher->repeat;
     if (repeat > 0) {

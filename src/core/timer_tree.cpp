@@ -91,6 +91,26 @@ bool timer_tree::grow() {
   return true;
 }
 
+void timer_tree::shrink() {
+  sparse_expiries_ = 0;
+  timer_tree smaller;
+  while (smaller.capacity_ <= size_) {
+    if (!smaller.grow()) return;
+  }
+  for (uint32_t slot = 0; slot < used_; ++slot) {
+    ev_watcher_time* watcher = at_slot(slot);
+    if (!watcher) continue;
+    const uint32_t order = order_of(watcher);
+    smaller.insert_carefully(watcher, watcher->at);
+    smaller.move_carefully(watcher, watcher->at, order);
+  }
+  smaller.armings_ = armings_;
+  // A tree holds no pointer into itself, so its bytes can move.
+  this->~timer_tree();
+  memcpy(static_cast<void*>(this), &smaller, sizeof smaller);
+  new (&smaller) timer_tree;
+}
+
 void timer_tree::insert_carefully(ev_watcher_time* watcher, double at) {
   settle();
   const uint32_t slot = first_free_ == no_slot ? used_++ : first_free_;
@@ -289,6 +309,10 @@ void timer_tree::order_ties(due_batch batch, uint64_t salt) {
 
 due_batch timer_tree::take_due(double now, uint64_t salt,
                                due_timer (&small_batch)[small_batch_size]) {
+  // Shrinking pays once the extra levels have cost about as much as it does.
+  sparse_expiries_ = used_ > groomed_above && size_ < used_ / 64 ? sparse_expiries_ + 1 : 0;
+  if (sparse_expiries_ > used_ / 256) shrink();
+
   gathering due{just_below(now), small_batch, small_batch, small_batch + small_batch_size, false};
   const uint32_t root = 0;
   gather(depth_, &root, 1, due);

@@ -139,8 +139,8 @@ class timer_tree {
   due_batch take_due(double now, uint64_t salt, due_timer (&small_batch)[small_batch_size]);
 
   // Adds `delta` to every deadline.
-  void shift(double delta);
-  void verify();
+  [[gnu::cold]] void shift(double delta);
+  [[gnu::cold]] void verify();
 
  private:
   static constexpr int max_depth = 9;
@@ -221,15 +221,16 @@ class timer_tree {
 
   [[gnu::noinline]] void apply_log();
   [[gnu::noinline]] void lower_bounds(uint32_t slot, double deadline);
-  [[gnu::noinline]] bool grow();
+  [[gnu::cold, gnu::noinline]] bool grow();
+  [[gnu::cold, gnu::noinline]] void shrink();
   [[gnu::noinline]] void groom_some();
   void recompute_bounds();
   void recompute_above(int level, uint32_t index);
   void gather(int level, const uint32_t* indices, uint32_t count, gathering& due);
   void gather_leaves(const uint32_t* indices, uint32_t count, gathering& due);
-  uint32_t gather_earliest(double limit, due_timer* due);
+  [[gnu::cold]] uint32_t gather_earliest(double limit, due_timer* due);
   void order_ties(due_batch batch, uint64_t salt);
-  int count_between(int level, uint32_t index, double limit, int& lines_left) const;
+  [[gnu::cold]] int count_between(int level, uint32_t index, double limit, int& lines_left) const;
 
   const double* root_ = &never;
   owner* owners_ = nullptr;
@@ -253,6 +254,8 @@ class timer_tree {
   // The slot that was last found to be the earliest.
   uint32_t witness_ = 0;
   uint32_t groom_cursor_ = 0;
+  // Expiries in a row that searched a nearly empty tree.
+  uint32_t sparse_expiries_ = 0;
   void* owner_block_ = nullptr;
   void* leaf_block_ = nullptr;
   void* bound_block_ = nullptr;

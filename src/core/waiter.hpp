@@ -42,13 +42,13 @@ double next_deadline(loop& owner);
 // The timeout for the iteration's next wait. It may set the alarm instead.
 [[gnu::noinline]] double plan_carefully(loop& owner, int attempt);
 // poller::wait, with the program's hooks and clock.
-[[gnu::noinline]] int wait_with_hooks(loop& owner, double timeout);
+[[gnu::cold, gnu::noinline]] int wait_with_hooks(loop& owner, double timeout);
 // Call it after an iteration in which spinning was considered.
 [[gnu::noinline]] void judge_spinning(waiter& waits, double now);
 
 // For a loop that waits on this one: seconds until the next deadline, or sys::forever.
-double time_to_next_deadline(loop& owner);
+[[gnu::cold]] double time_to_next_deadline(loop& owner);
 
-void cancel_alarm(loop& owner);
+[[gnu::cold]] void cancel_alarm(loop& owner);
 
 }  // namespace evloom::core
