@@ -99,7 +99,7 @@ int ev_clear_pending(struct ev_loop* loop, void* w) noexcept {
 unsigned ev_pending_count(struct ev_loop* loop) noexcept { return loop->pending.count(); }
 void ev_invoke(struct ev_loop* loop, void* w, int revents) { base(w)->cb(loop, base(w), revents); }
 
-[[gnu::flatten]] void ev_invoke_pending(struct ev_loop* loop) {
+void ev_invoke_pending(struct ev_loop* loop) {
   const bool nested = loop->in_invoke_pending;
   if (loop->pending.has_held() && !nested && !loop->depth) [[unlikely]]
     loop->pending.release_held();
@@ -113,10 +113,8 @@ void ev_once(struct ev_loop* loop, int fd, int events, ev_tstamp timeout,
   core::start_once(*loop, fd, events, timeout, cb, arg);
 }
 
-[[gnu::flatten]] void ev_io_start(struct ev_loop* loop, ev_io* w) noexcept {
-  core::start(*loop, w);
-}
-[[gnu::flatten]] void ev_io_stop(struct ev_loop* loop, ev_io* w) noexcept { core::stop(*loop, w); }
+void ev_io_start(struct ev_loop* loop, ev_io* w) noexcept { core::start(*loop, w); }
+void ev_io_stop(struct ev_loop* loop, ev_io* w) noexcept { core::stop(*loop, w); }
 [[gnu::flatten]] void ev_timer_start(struct ev_loop* loop, ev_timer* w) noexcept {
   core::start(*loop, w);
 }

@@ -112,8 +112,7 @@ ev_tstamp evx_monotonic_time(struct ev_loop* loop) noexcept {
   return loop->clock.source().monotonic();
 }
 
-[[gnu::flatten]] void evx_timer_start_at(struct ev_loop* loop, ev_timer* timer,
-                                         ev_tstamp deadline) noexcept {
+void evx_timer_start_at(struct ev_loop* loop, ev_timer* timer, ev_tstamp deadline) noexcept {
   core::start_at(*loop, timer, deadline);
 }
 

@@ -49,7 +49,7 @@ bool collect_results(loop& owner) {
 }
 
 // Returns true if anything happened.
-bool queue_due_events(loop& owner) {
+[[gnu::always_inline]] inline bool queue_due_events(loop& owner) {
   waiter& waits = owner.waits;
   const double before = owner.clock.now();
   update_time(owner);

@@ -32,7 +32,7 @@ void run_hidden(struct ev_loop* owner, ev_watcher* watcher, int revents) {
   reinterpret_cast<hidden_handler>(watcher->data)(*owner, watcher, revents);
 }
 
-void drain(loop& owner) {
+[[gnu::flatten]] void drain(loop& owner) {
   owner.pending.drain([&owner](const pending_event& next) {
     ++owner.callbacks;
     if ((next.events & EV_ERROR) || owner.observer) [[unlikely]]
