@@ -95,12 +95,14 @@ static void* send_once(void* bell) {
   return NULL;
 }
 
-FAULT(threads, the_loop_may_be_destroyed_as_soon_as_a_send_is_seen, every_backend) {
+FAULT(threads, the_watcher_may_be_freed_as_soon_as_a_send_is_seen, every_backend) {
+  struct ev_loop* loop = new_loop(0);
   for (int i = 0; i < 200; i++) {
-    probe* bell = watch(new_loop(0), EV_ASYNC);
+    probe* bell = watch(loop, EV_ASYNC);
     const pthread_t sender = start_thread(send_once, bell);
     await_more_than(bell, 0);
-    ev_loop_destroy(bell->loop);
+    stop(bell);
+    free(bell);
     pthread_join(sender, NULL);
   }
 }

@@ -71,8 +71,10 @@ void provoke(probe* self) {
     adopt_sleeper(self);
     self->rests = true;
   }
-  if (self->rests) start(self);
-  self->rests = false;
+  if (self->rests) {
+    self->rests = false;
+    start(self);
+  }
 
   struct stat file;
   switch (self->type) {
