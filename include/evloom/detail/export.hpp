@@ -1,0 +1,3 @@
+#pragma once
+
+#define EVLOOM_API __attribute__((visibility("default")))

@@ -1,0 +1,121 @@
+// What every awaitable is underneath: a node in its loop's tree of work.
+//
+//   fresh --> (queued) --> running --> done | failed | cancelled
+//
+// An operation ends in one of two ways: on_start or on_child_end returns the outcome, or it calls
+// finish, which queues the news for its parent. User code therefore runs only from the loop's
+// queue, never inside cancel, set or send.
+//
+// Cancelling raises `pressure` throughout a subtree and calls on_cancel. The operation confirms by
+// ending, with `done` if it was too late to stop. Until it has ended, its memory stays.
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <string>
+#include <type_traits>
+
+#include "evloom/detail/export.hpp"
+
+namespace evloom::detail {
+
+class scheduler;
+
+enum class phase : std::uint8_t { fresh, queued, running, done, failed, cancelled };
+
+// `forced` passes through shields. It is for a deadlock, where waiting longer cannot help.
+enum class cancellation : std::uint8_t { none, requested, forced };
+
+class EVLOOM_API operation {
+ public:
+  operation() noexcept = default;
+  // Only an operation that has not started is ever moved.
+  operation(operation&& other) noexcept : shielded(other.shielded) {}
+  operation& operator=(operation&&) = delete;
+
+  // Returns `running` or the outcome.
+  virtual phase on_start() noexcept = 0;
+  // Returns whether the request goes on to the children.
+  virtual bool on_cancel() noexcept { return true; }
+  // Returns `running` or the outcome.
+  virtual phase on_child_end(operation&) noexcept { return phase::running; }
+  // The first child if `previous` is null. Null after the last.
+  virtual operation* next_child(operation* /*previous*/) noexcept { return nullptr; }
+  // Runs on a thread of the pool.
+  virtual void on_work() noexcept {}
+  // Runs on the loop's thread after on_work or post_return.
+  virtual void on_return() noexcept { finish(phase::done); }
+  // One line of the task dump, or nothing for a node that users do not know of.
+  virtual std::string label() const = 0;
+
+  bool live() const noexcept { return state == phase::queued || state == phase::running; }
+  bool cancelling() const noexcept { return pressure != cancellation::none; }
+
+  // Returns `running`, or the child's outcome, in which case on_child_end is not called.
+  phase launch(operation& child, cancellation inherited) noexcept;
+  void cancel(cancellation level) noexcept;
+  void finish(phase outcome) noexcept;
+
+  // Keeps the loop alive until another thread calls post_return, or this one forget_return.
+  void expect_return() noexcept;
+  void forget_return() noexcept;
+  void post_return() noexcept;
+
+  scheduler* host = nullptr;
+  operation* parent = nullptr;
+  // For whichever queue holds the operation: the loop's, the pool's or a descriptor's.
+  operation* next = nullptr;
+  phase state = phase::fresh;
+  cancellation pressure = cancellation::none;
+  // Starts even if its parent is being cancelled.
+  bool shielded = false;
+  // A task that leaves its frame for its destructor to free.
+  bool keeps_frame = false;
+
+ protected:
+  ~operation() = default;
+};
+
+// Only these end as `failed`.
+class EVLOOM_API fallible : public operation {
+ public:
+  // Keeps both, in a failure_group, if there is a failure already.
+  void add_failure(std::exception_ptr another) noexcept;
+  void inherit_failure(operation& child) noexcept;
+  void rethrow_failure() const {
+    if (failure) std::rethrow_exception(failure);
+  }
+
+  std::exception_ptr failure;
+
+ protected:
+  fallible() noexcept = default;
+  fallible(fallible&&) noexcept = default;
+  ~fallible() = default;
+};
+
+// Per-thread free lists, for coroutine frames and spawned tasks.
+EVLOOM_API void* allocate_frame(std::size_t size);
+EVLOOM_API void free_frame(void* frame, std::size_t size) noexcept;
+
+}  // namespace evloom::detail
+
+namespace evloom {
+
+// What a task can co_await: a task, or what one of the library's waiting functions returns.
+template <class Operation>
+concept awaitable = std::derived_from<Operation, detail::operation> &&
+    requires(Operation& operation) {
+  { operation.take_result() } -> std::same_as<typename Operation::value_type>;
+};
+
+// An awaitable whose co_await gives a T.
+template <class Operation, class T>
+concept awaitable_of = awaitable<Operation> && std::same_as<typename Operation::value_type, T>;
+
+// Stands for void in the tuples that any_of and all_of give.
+struct nothing {};
+
+}  // namespace evloom

@@ -1,0 +1,21 @@
+// The whole of evloom's C++ API. Each header below also stands alone.
+#pragma once
+
+#include "evloom/address.hpp"
+#include "evloom/buffer.hpp"
+#include "evloom/channel.hpp"
+#include "evloom/compose.hpp"
+#include "evloom/file.hpp"
+#include "evloom/loop.hpp"
+#include "evloom/net.hpp"
+#include "evloom/process.hpp"
+#include "evloom/reader.hpp"
+#include "evloom/result.hpp"
+#include "evloom/scope.hpp"
+#include "evloom/stream.hpp"
+#include "evloom/sync.hpp"
+#include "evloom/task.hpp"
+#include "evloom/threads.hpp"
+#include "evloom/time.hpp"
+#include "evloom/wait.hpp"
+#include "evloom/watchers.hpp"

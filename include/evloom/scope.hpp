@@ -1,0 +1,168 @@
+// Scopes own tasks whose number is known only at run time.
+#pragma once
+
+#include "evloom/detail/call.hpp"
+#include "evloom/detail/waiter.hpp"
+
+namespace evloom {
+
+class scope;
+
+namespace detail {
+
+// Holds a spawned operation, together with the function and arguments that it may refer to.
+class EVLOOM_API scope_child : public fallible, public link {
+ public:
+  static void* operator new(std::size_t size) { return allocate_frame(size); }
+  static void operator delete(void* child, std::size_t size) noexcept { free_frame(child, size); }
+  virtual ~scope_child() = default;
+
+  phase on_start() noexcept override;
+  phase on_child_end(operation& child) noexcept override;
+  std::string label() const override;
+};
+
+template <class Call, class... Leading>
+class spawned final : public scope_child {
+  using inner_type = decltype(std::declval<Call&>()(std::declval<Leading&>()...));
+  static_assert(awaitable_of<inner_type, void>,
+                "evloom: the function must return task<>, since nobody would receive its result");
+
+ public:
+  explicit spawned(Call&& call, Leading&... leading)
+      : call_(std::move(call)), inner_(call_(leading...)) {}
+
+  operation* next_child(operation* previous) noexcept override {
+    return previous == nullptr ? &inner_ : nullptr;
+  }
+
+ private:
+  [[no_unique_address]] Call call_;
+  inner_type inner_;
+};
+
+class EVLOOM_API scope_base : public fallible {
+ public:
+  phase on_child_end(operation& child) noexcept override;
+  operation* next_child(operation* previous) noexcept override;
+  std::string label() const override;
+
+  // These two take ownership.
+  void add(scope_child* child) noexcept;
+  void add_body(scope_child* body) noexcept;
+  void cancel_children() noexcept;
+
+  // Without the body.
+  std::size_t child_count = 0;
+  link joiners;
+
+ protected:
+  scope_base() noexcept = default;
+  scope_base(scope_base&&) noexcept = default;
+  ~scope_base() = default;
+
+ private:
+  void enrol(scope_child& child) noexcept;
+
+  link children_;
+  // Outlives the children, which may refer to its captures and, if it was cancelled, its locals.
+  scope_child* body_ = nullptr;
+  bool cancelled_itself_ = false;
+};
+
+class EVLOOM_API join_operation final : public waiter<no_lock> {
+ public:
+  using value_type = void;
+  explicit join_operation(scope_base& joined) noexcept : joined_(&joined) {}
+  void take_result() const noexcept {}
+  phase on_start() noexcept override;
+  std::string label() const override;
+
+ private:
+  scope_base* joined_;
+};
+
+template <class Function, class... Arguments>
+scope_child* make_child(Function&& function, Arguments&&... arguments) {
+  using stored = call_for<Function, Arguments...>;
+  return new spawned<stored>(stored(std::in_place, std::forward<Function>(function),
+                                    std::forward<Arguments>(arguments)...));
+}
+
+template <class Call>
+class scope_operation;
+
+}  // namespace detail
+
+// Made by with_scope. An exception in one of its tasks cancels the others and the body, and then
+// leaves with_scope.
+class scope {
+ public:
+  scope(const scope&) = delete;
+  scope& operator=(const scope&) = delete;
+
+  // Runs function(arguments...) as a task, once the caller has suspended. The function and the
+  // arguments are copied and kept until the task ends; std::ref passes a reference.
+  template <class Function, class... Arguments>
+  void spawn(Function&& function, Arguments&&... arguments) {
+    base_->add(detail::make_child(std::forward<Function>(function),
+                                  std::forward<Arguments>(arguments)...));
+  }
+
+  // Waits, in the body, until no spawned task is left. Cancelling the wait leaves them running.
+  [[nodiscard]] auto join() noexcept { return detail::join_operation(*base_); }
+
+  // Cancels the body and every task, present and future. with_scope then returns normally.
+  void cancel() noexcept { base_->cancel_children(); }
+
+  // The number of spawned tasks that have not ended.
+  std::size_t size() const noexcept { return base_->child_count; }
+
+ private:
+  template <class Call>
+  friend class detail::scope_operation;
+  explicit scope(detail::scope_base& base) noexcept : base_(&base) {}
+
+  detail::scope_base* base_;
+};
+
+namespace detail {
+
+template <class Call>
+class [[nodiscard]] scope_operation final : public scope_base {
+ public:
+  using value_type = void;
+  explicit scope_operation(Call&& body) : body_call_(std::move(body)) {}
+  scope_operation(scope_operation&& other) noexcept(std::is_nothrow_move_constructible_v<Call>)
+      : body_call_(std::move(other.body_call_)) {}
+
+  void take_result() const { rethrow_failure(); }
+
+  phase on_start() noexcept override {
+    try {
+      add_body(new spawned<Call, scope>(std::move(body_call_), handle_));
+      return phase::running;
+    } catch (...) {
+      add_failure(std::current_exception());
+      return phase::failed;
+    }
+  }
+
+ private:
+  Call body_call_;
+  scope handle_{*this};
+};
+
+}  // namespace detail
+
+// Runs body(scope, arguments...) as a task, and ends when it and all that it spawned have ended.
+// The body's locals die when it returns or throws, so what the tasks share belongs outside it.
+template <class Function, class... Arguments>
+[[nodiscard]] auto with_scope(Function&& body, Arguments&&... arguments) {
+  detail::refuse_owning_temporary<Function>();
+  using stored = detail::call_for<Function, Arguments...>;
+  return detail::scope_operation<stored>(
+      stored(std::in_place, std::forward<Function>(body), std::forward<Arguments>(arguments)...));
+}
+
+}  // namespace evloom

@@ -1,0 +1,127 @@
+// Events and semaphores. Waiters are served in order, and never run inside the call that wakes
+// them.
+#pragma once
+
+#include <optional>
+#include <utility>
+
+#include "evloom/detail/waiter.hpp"
+
+namespace evloom {
+namespace detail {
+
+template <class Lock>
+class basic_event {
+  class wait_operation final : public waiter<Lock> {
+   public:
+    using value_type = void;
+    explicit wait_operation(basic_event& event) noexcept
+        : waiter<Lock>(&event.lock_), event_(&event) {}
+    void take_result() const noexcept {}
+    std::string label() const override { return Lock::shared ? "shared_event.wait" : "event.wait"; }
+
+    phase on_start() noexcept override {
+      const typename Lock::guard held(&event_->lock_);
+      return event_->set_ ? phase::done : this->wait_in(event_->waiters_);
+    }
+
+   private:
+    basic_event* event_;
+  };
+
+ public:
+  basic_event() noexcept = default;
+  basic_event(const basic_event&) = delete;
+  basic_event& operator=(const basic_event&) = delete;
+
+  // Wakes every waiter, and lets later ones through until reset.
+  void set() noexcept {
+    const typename Lock::guard held(&lock_);
+    set_ = true;
+    wake_all<Lock>(waiters_);
+  }
+
+  void reset() noexcept {
+    const typename Lock::guard held(&lock_);
+    set_ = false;
+  }
+
+  bool is_set() const noexcept {
+    const typename Lock::guard held(&lock_);
+    return set_;
+  }
+
+  [[nodiscard]] auto wait() noexcept { return wait_operation(*this); }
+
+ private:
+  link waiters_;
+  bool set_ = false;
+  mutable Lock lock_;
+};
+
+}  // namespace detail
+
+// A flag that tasks of one loop can wait for.
+class event : public detail::basic_event<detail::no_lock> {};
+
+// The same for any threads and loops. It must outlive every use.
+class shared_event : public detail::basic_event<detail::thread_lock> {};
+
+// Limits how many tasks of one loop do something at once. It must outlive its permits.
+class EVLOOM_API semaphore {
+ public:
+  // Goes back to the semaphore when it is destroyed.
+  class [[nodiscard]] permit {
+   public:
+    permit() noexcept = default;
+    permit(permit&& other) noexcept : source_(std::exchange(other.source_, nullptr)) {}
+    permit& operator=(permit other) noexcept {
+      std::swap(source_, other.source_);
+      return *this;
+    }
+    ~permit() { release(); }
+
+    void release() noexcept {
+      if (source_ != nullptr) std::exchange(source_, nullptr)->take_back();
+    }
+
+   private:
+    friend semaphore;
+    explicit permit(semaphore& source) noexcept : source_(&source) {}
+
+    semaphore* source_ = nullptr;
+  };
+
+ private:
+  class EVLOOM_API acquire_operation final : public detail::waiter<detail::no_lock> {
+   public:
+    using value_type = permit;
+    explicit acquire_operation(semaphore& source) noexcept : source_(&source) {}
+    permit take_result() noexcept { return std::move(granted); }
+    detail::phase on_start() noexcept override;
+    std::string label() const override;
+
+    permit granted;
+
+   private:
+    semaphore* source_;
+  };
+
+ public:
+  explicit semaphore(std::size_t permits) noexcept : available_(permits) {}
+  semaphore(const semaphore&) = delete;
+  semaphore& operator=(const semaphore&) = delete;
+
+  // Gives a permit. If it is cancelled, it has taken none.
+  [[nodiscard]] auto acquire() noexcept { return acquire_operation(*this); }
+  [[nodiscard]] std::optional<permit> try_acquire() noexcept;
+  std::size_t available() const noexcept { return available_; }
+
+ private:
+  void take_back() noexcept;
+
+  detail::link waiters_;
+  std::size_t available_;
+};
+
+}  // namespace evloom

@@ -1,0 +1,170 @@
+#pragma once
+
+#include <coroutine>
+#include <optional>
+#include <utility>
+
+#include "evloom/detail/operation.hpp"
+
+namespace evloom {
+
+template <class T = void>
+class task;
+
+namespace detail {
+
+class task_base;
+
+class EVLOOM_API promise_base {
+ public:
+  static void* operator new(std::size_t size) { return allocate_frame(size); }
+  static void operator delete(void* frame, std::size_t size) noexcept { free_frame(frame, size); }
+
+  std::suspend_always initial_suspend() const noexcept { return {}; }
+  std::suspend_always final_suspend() const noexcept { return {}; }
+  void unhandled_exception() const noexcept;
+
+  // Answers with a bool: on symmetric transfer, g++ 12 overflows the stack unless it optimises.
+  template <class Operation>
+  class awaiter {
+   public:
+    explicit awaiter(Operation& awaited) noexcept : awaited_(&awaited) {}
+    bool await_ready() const noexcept { return false; }
+    template <class Promise>
+    bool await_suspend(std::coroutine_handle<Promise> frame) const noexcept {
+      return frame.promise().must_suspend_for(*awaited_);
+    }
+    typename Operation::value_type await_resume() const { return awaited_->take_result(); }
+
+   private:
+    Operation* awaited_;
+  };
+
+  template <class Operation>
+  auto await_transform(Operation&& operation, const char* in_function = __builtin_FUNCTION(),
+                       const char* in_file = __builtin_FILE(),
+                       int on_line = __builtin_LINE()) noexcept {
+    static_assert(awaitable<std::remove_cvref_t<Operation>>,
+                  "evloom: a task can await only tasks and evloom's own operations");
+    static_assert(!std::is_reference_v<Operation>,
+                  "evloom: awaiting consumes a task, so write co_await std::move(name)");
+    function = in_function;
+    file = in_file;
+    line = on_line;
+    return awaiter<std::remove_cvref_t<Operation>>(operation);
+  }
+
+  bool must_suspend_for(operation& child) noexcept;
+
+  task_base* owner = nullptr;
+  operation* awaited = nullptr;
+  std::coroutine_handle<> frame;
+  // The latest co_await, for the task dump.
+  const char* function = nullptr;
+  const char* file = nullptr;
+  int line = 0;
+  // What it awaited was cancelled, so the coroutine will never go on.
+  bool abandoned = false;
+};
+
+class EVLOOM_API task_base : public fallible {
+ public:
+  phase on_start() noexcept override;
+  phase on_child_end(operation& child) noexcept override;
+  operation* next_child(operation* previous) noexcept override;
+  std::string label() const override;
+
+ protected:
+  explicit task_base(promise_base& promise) noexcept : promise_(&promise) {}
+  task_base(task_base&& other) noexcept : promise_(std::exchange(other.promise_, nullptr)) {}
+  ~task_base() {
+    if (promise_ != nullptr) destroy_frame();
+  }
+
+ private:
+  phase resume() noexcept;
+  phase end(phase outcome) noexcept;
+  void destroy_frame() noexcept;
+
+  promise_base* promise_;
+};
+
+// The value is kept outside the frame, so that the frame and its parameters go as the task ends.
+template <class T>
+class valued_task : public task_base {
+ public:
+  struct returning_promise : promise_base {
+    template <std::convertible_to<T> U = T>
+    void return_value(U&& value) {
+      static_cast<valued_task*>(owner)->value_.emplace(std::forward<U>(value));
+    }
+  };
+
+  T take_result() {
+    rethrow_failure();
+    return std::move(*value_);
+  }
+
+ protected:
+  using task_base::task_base;
+  valued_task(valued_task&& other) noexcept : task_base(std::move(other)) {}
+  ~valued_task() = default;
+
+ private:
+  std::optional<T> value_;
+};
+
+template <>
+class valued_task<void> : public task_base {
+ public:
+  struct returning_promise : promise_base {
+    void return_void() const noexcept {}
+  };
+
+  void take_result() const { rethrow_failure(); }
+
+ protected:
+  using task_base::task_base;
+  valued_task(valued_task&&) noexcept = default;
+  ~valued_task() = default;
+};
+
+class EVLOOM_API yield_operation final : public operation {
+ public:
+  using value_type = void;
+  void take_result() const noexcept {}
+  phase on_start() noexcept override;
+  std::string label() const override;
+};
+
+}  // namespace detail
+
+// A coroutine that gives a T. It does nothing until it is awaited, which consumes it.
+//
+// A cancelled task does not return from the co_await that it is in: its locals are destroyed, as
+// if by an exception that cannot be caught. If the awaited operation had already finished, the task
+// receives its result and is cancelled at the next co_await.
+template <class T>
+class [[nodiscard]] task final : public detail::valued_task<T> {
+  static_assert(!std::is_reference_v<T>, "evloom: a task gives a value; return a pointer instead");
+
+ public:
+  using value_type = T;
+
+  struct promise_type : detail::valued_task<T>::returning_promise {
+    task get_return_object() noexcept {
+      this->frame = std::coroutine_handle<promise_type>::from_promise(*this);
+      return task(*this);
+    }
+  };
+
+  task(task&&) noexcept = default;
+
+ private:
+  explicit task(promise_type& promise) noexcept : detail::valued_task<T>(promise) {}
+};
+
+// Lets the loop poll and other tasks run before this one goes on.
+[[nodiscard]] inline detail::yield_operation yield() noexcept { return {}; }
+
+}  // namespace evloom

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "evloom/time.hpp"
+
+namespace evloom::detail {
+
+// The clock of a test_loop. It must outlive the libev loop.
+class virtual_clock {
+ public:
+  virtual_clock(scheduler& host, duration patience) noexcept;
+  virtual_clock(const virtual_clock&) = delete;
+  virtual_clock& operator=(const virtual_clock&) = delete;
+
+ private:
+  double on_idle(double deadline, int attempt) noexcept;
+  bool can_be_woken() const noexcept;
+
+  scheduler& host_;
+  double patience_;
+  double wall_at_start_;
+  double now_ = 0;
+};
+
+}  // namespace evloom::detail
