@@ -32,6 +32,7 @@ struct site {
 struct request {
   http_status refusal = HTTP_STATUS_OK;
   std::string target;
+  bool has_headers = false;
   bool complete = false;
   bool wants_body = true;
   bool keep_alive = false;
@@ -41,6 +42,10 @@ const http_parser_settings parser_hooks = [] {
   http_parser_settings hooks{};
   hooks.on_url = [](http_parser* parser, const char* text, std::size_t size) {
     static_cast<request*>(parser->data)->target.append(text, size);
+    return 0;
+  };
+  hooks.on_headers_complete = [](http_parser* parser) {
+    static_cast<request*>(parser->data)->has_headers = true;
     return 0;
   };
   hooks.on_message_complete = [](http_parser* parser) {
@@ -68,9 +73,13 @@ task<result<void>> read_request(buffered_reader& input, request& parsed) {
     input.consume(used);
     room -= used;
     if (parsed.complete) break;
-    if (parser.http_errno != HPE_OK || room == 0) {
-      parsed.refusal =
-          room == 0 ? HTTP_STATUS_REQUEST_HEADER_FIELDS_TOO_LARGE : HTTP_STATUS_BAD_REQUEST;
+    if (room == 0) {
+      parsed.refusal = parsed.has_headers ? HTTP_STATUS_PAYLOAD_TOO_LARGE
+                                          : HTTP_STATUS_REQUEST_HEADER_FIELDS_TOO_LARGE;
+      break;
+    }
+    if (parser.http_errno != HPE_OK) {
+      parsed.refusal = HTTP_STATUS_BAD_REQUEST;
       break;
     }
     const result<void> filled = co_await input.fill();

@@ -1,0 +1,34 @@
+if(NOT TARGET evloom::evloom)
+  return()
+endif()
+
+evloom_gtest(cxx_tests
+  cancellation_test.cpp coordination_test.cpp loop_test.cpp net_test.cpp stream_test.cpp
+  task_test.cpp)
+target_link_libraries(cxx_tests PRIVATE evloom_test_support evloom::evloom)
+target_precompile_headers(cxx_tests PRIVATE <evloom/evloom.hpp> <thread>)
+# So that libevloom finds the getaddrinfo in net_test.cpp.
+set_target_properties(cxx_tests PROPERTIES ENABLE_EXPORTS ON)
+if(EVLOOM_CXX_IO_URING AND EVLOOM_CXX_URING_IS_RECENT)
+  target_compile_definitions(cxx_tests PRIVATE EVLOOM_HAS_URING)
+endif()
+
+find_package(Python3 COMPONENTS Interpreter)
+
+foreach(engine IN ITEMS readiness io_uring)
+  add_test(NAME cxx_${engine} COMMAND cxx_tests)
+  set_tests_properties(cxx_${engine} PROPERTIES
+    ENVIRONMENT EVLOOM_ENGINE=${engine} LABELS threads TIMEOUT 180)
+  if(Python3_FOUND AND TARGET echo)
+    add_test(NAME cxx_examples_${engine} COMMAND Python3::Interpreter -B
+      ${CMAKE_CURRENT_SOURCE_DIR}/examples_test.py $<TARGET_FILE_DIR:echo>)
+    set_tests_properties(cxx_examples_${engine} PROPERTIES
+      ENVIRONMENT EVLOOM_ENGINE=${engine} TIMEOUT 180)
+  endif()
+endforeach()
+
+if(Python3_FOUND)
+  add_test(NAME cxx_headers COMMAND Python3::Interpreter -B
+    ${CMAKE_CURRENT_SOURCE_DIR}/headers_test.py ${CMAKE_CXX_COMPILER} ${PROJECT_SOURCE_DIR}/include)
+  set_tests_properties(cxx_headers PROPERTIES LABELS extra TIMEOUT 300)
+endif()

@@ -1,0 +1,55 @@
+"""Each C++ header compiles alone, and misuse is refused with a message that says what to do.
+
+The arguments are the compiler and the include folder.
+"""
+
+import subprocess
+import sys
+import unittest
+from pathlib import Path
+
+COMPILER, INCLUDE = sys.argv.pop(1), Path(sys.argv.pop(1))
+FLAGS = ["-std=c++20", "-fsyntax-only", "-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror"]
+
+PRELUDE = """#include <evloom/evloom.hpp>
+using namespace evloom;
+task<> work(int);
+task<> change(int&);
+task<int> count();
+"""
+
+MISUSES = {
+    "not spawn(f(x))": "void a(scope& s) { s.spawn(work(1)); }",
+    "wrap a reference in std::ref": "void b(scope& s, int x) { s.spawn(change, x); }",
+    "must return task<>": "void c(scope& s) { s.spawn(count); }",
+    "write co_await std::move": "task<> d() { auto t = work(1); co_await t; }",
+    "only tasks and evloom's own": "task<> e() { co_await std::suspend_always(); }",
+    "must not own its captures": "task<> f(std::string s) { co_await in_thread([s] {}); }",
+    "cannot be a task": "void g(loop& l) { idle_watcher w(l, [] { return work(1); }); }",
+    "at most 64 bytes": "void h(loop& l, std::array<int, 99> x) { idle_watcher w(l, [x] {}); }",
+}
+
+
+def compile_text(source):
+    command = [COMPILER, *FLAGS, f"-I{INCLUDE}", "-xc++", "-"]
+    return subprocess.run(command, input=source, capture_output=True, text=True)
+
+
+class Headers(unittest.TestCase):
+    def test_each_stands_alone(self):
+        headers = sorted((INCLUDE / "evloom").glob("*.hpp"))
+        self.assertTrue(headers)
+        for header in headers:
+            done = compile_text(f"#include <evloom/{header.name}>\n")
+            self.assertEqual(done.returncode, 0, done.stderr)
+
+    def test_misuse_is_refused(self):
+        for message, source in MISUSES.items():
+            with self.subTest(source):
+                done = compile_text(PRELUDE + source)
+                self.assertNotEqual(done.returncode, 0)
+                self.assertIn(message, done.stderr)
+
+
+if __name__ == "__main__":
+    unittest.main()
