@@ -20,7 +20,19 @@ class EVLOOM_API promise_base {
   static void* operator new(std::size_t size) { return allocate_frame(size); }
   static void operator delete(void* frame, std::size_t size) noexcept { free_frame(frame, size); }
 
-  std::suspend_always initial_suspend() const noexcept { return {}; }
+  class first_suspension : public std::suspend_always {
+   public:
+    explicit first_suspension(promise_base& promise) noexcept : promise_(&promise) {}
+    void await_suspend(std::coroutine_handle<> real) const noexcept {
+      promise_->misplacement = static_cast<std::uint16_t>(
+          static_cast<char*>(promise_->frame.address()) - static_cast<char*>(real.address()));
+    }
+
+   private:
+    promise_base* promise_;
+  };
+
+  first_suspension initial_suspend() noexcept { return first_suspension(*this); }
   std::suspend_always final_suspend() const noexcept { return {}; }
   void unhandled_exception() const noexcept;
 
@@ -28,15 +40,16 @@ class EVLOOM_API promise_base {
   template <class Operation>
   class awaiter {
    public:
-    explicit awaiter(Operation& awaited) noexcept : awaited_(&awaited) {}
+    awaiter(promise_base& promise, Operation& child) noexcept
+        : promise_(&promise), awaited_(&child) {}
     bool await_ready() const noexcept { return false; }
-    template <class Promise>
-    bool await_suspend(std::coroutine_handle<Promise> frame) const noexcept {
-      return frame.promise().must_suspend_for(*awaited_);
+    bool await_suspend(std::coroutine_handle<>) const noexcept {
+      return promise_->must_suspend_for(*awaited_);
     }
     typename Operation::value_type await_resume() const { return awaited_->take_result(); }
 
    private:
+    promise_base* promise_;
     Operation* awaited_;
   };
 
@@ -51,7 +64,7 @@ class EVLOOM_API promise_base {
     function = in_function;
     file = in_file;
     line = on_line;
-    return awaiter<std::remove_cvref_t<Operation>>(operation);
+    return awaiter<std::remove_cvref_t<Operation>>(*this, operation);
   }
 
   bool must_suspend_for(operation& child) noexcept;
@@ -63,6 +76,9 @@ class EVLOOM_API promise_base {
   const char* function = nullptr;
   const char* file = nullptr;
   int line = 0;
+  // If a coroutine declares no variable and awaits in a condition, g++ 12.2 puts the condition's
+  // flag at the very start of the frame. `frame` then points this many bytes past the real start.
+  std::uint16_t misplacement = 0;
   // What it awaited was cancelled, so the coroutine will never go on.
   bool abandoned = false;
 };

@@ -65,7 +65,7 @@ void loop::stop() noexcept { scheduler_->stop(); }
 
 void loop::add(detail::scope_child* child) noexcept { scheduler_->spawn(child); }
 
-loop_clock::time_point loop::now() const noexcept { return detail::time_of(native()); }
+loop_clock::time_point loop::now() const noexcept { return scheduler_->now(); }
 
 engine loop::engine() const noexcept { return scheduler_->engine().kind(); }
 

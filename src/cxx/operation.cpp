@@ -11,6 +11,25 @@ bool may_start(const operation& fresh) noexcept {
   return !fresh.cancelling() || (fresh.shielded && fresh.pressure != cancellation::forced);
 }
 
+enum class entry_point { resume, destroy };
+
+// A frame begins with pointers to its two functions, which take the frame's real address.
+void call_misplaced(const promise_base& promise, entry_point which) noexcept {
+  void* const header = promise.frame.address();
+  const auto function = static_cast<void (**)(void*)>(header)[static_cast<int>(which)];
+  function(static_cast<char*>(header) - promise.misplacement);
+}
+
+void resume_frame_of(const promise_base& promise) noexcept {
+  if (promise.misplacement != 0) return call_misplaced(promise, entry_point::resume);
+  promise.frame.resume();
+}
+
+void destroy_frame_of(const promise_base& promise) noexcept {
+  if (promise.misplacement != 0) return call_misplaced(promise, entry_point::destroy);
+  promise.frame.destroy();
+}
+
 // Visits the live operations, parents first, without recursion. `visit` says whether to descend.
 template <class Visit>
 void walk(operation& root, Visit visit) {
@@ -142,14 +161,14 @@ phase task_base::on_child_end(operation& child) noexcept {
 }
 
 phase task_base::resume() noexcept {
-  promise_->frame.resume();
+  resume_frame_of(*promise_);
   if (promise_->frame.done()) return end(failure ? phase::failed : phase::done);
   return promise_->abandoned ? end(phase::cancelled) : phase::running;
 }
 
 phase task_base::end(phase outcome) noexcept {
   // Cleared first, because a local's destructor may cancel this task's scope.
-  if (!keeps_frame) std::exchange(promise_, nullptr)->frame.destroy();
+  if (!keeps_frame) destroy_frame_of(*std::exchange(promise_, nullptr));
   return outcome;
 }
 
@@ -158,7 +177,7 @@ void task_base::destroy_frame() noexcept {
     std::fputs("evloom: a task was destroyed while it was being awaited\n", stderr);
     std::terminate();
   }
-  promise_->frame.destroy();
+  destroy_frame_of(*promise_);
 }
 
 operation* task_base::next_child(operation* previous) noexcept {

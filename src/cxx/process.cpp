@@ -35,7 +35,8 @@ class child_state final : public resident {
 
   void release() noexcept {
     if (--references_ != 0) return;
-    if (ended_) {
+    if (ended_ || !is_unreaped()) {
+      unwatch();
       delete this;
     } else if (host_ == nullptr) {
       reap_now();
@@ -50,13 +51,14 @@ class child_state final : public resident {
     unwatch();
     error_.clear();
     changed_.reset();
-    if (!is_unreaped()) return end(std::errc::no_child_process);
+
     host_ = current;
     host_->residents.push_back(*this);
     ev_child_start(host_->native(), &watcher_);
   }
 
   auto changed() noexcept { return changed_.wait(); }
+  bool was_reaped_elsewhere() noexcept { return !ended_ && !is_unreaped(); }
 
   result<exit_status> outcome() const noexcept {
     if (error_) return error_;
@@ -105,13 +107,10 @@ class child_state final : public resident {
   void record(int status) noexcept {
     if (WIFEXITED(status)) status_.code = WEXITSTATUS(status);
     if (WIFSIGNALED(status)) status_.signal = WTERMSIG(status);
-    end({});
-  }
 
-  void end(std::errc error) noexcept {
     unwatch();
     ended_ = true;
-    error_ = std::make_error_code(error);
+
     changed_.set();
     if (references_ == 0) delete this;
   }
@@ -289,6 +288,11 @@ task<result<exit_status>> process::wait() {
   if (child_ == nullptr) co_return errc::closed;
   const child_reference child(child_);
   child->watch();
+  // Another loop passes the status on at once. Code that calls waitpid by itself never does.
+  if (child->was_reaped_elsewhere()) {
+    const result<void> passed_on = co_await with_timeout(std::chrono::seconds(1), child->changed());
+    if (!passed_on) co_return std::errc::no_child_process;
+  }
   co_await child->changed();
   co_return child->outcome();
 }

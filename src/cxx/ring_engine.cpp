@@ -186,7 +186,7 @@ class ring final : public io_engine {
 
   void poll_backend(int backend) noexcept {
     if (polling_ && polled_ != backend && cancel(poll_tag + poll_generation_)) polling_ = false;
-    io_uring_sqe* const entry = polling_ ? nullptr : next_entry();
+    io_uring_sqe* const entry = polling_ || backend < 0 ? nullptr : next_entry();
     if (entry == nullptr) return;
     io_uring_prep_poll_add(entry, backend, POLLIN);
     entry->user_data = poll_tag + ++poll_generation_;
@@ -204,7 +204,7 @@ class ring final : public io_engine {
       }
     }
     poll_backend(backend);
-    if (timeout == 0 || !polling_ || io_uring_cq_ready(&ring_) != 0) {
+    if (timeout == 0 || (!polling_ && backend >= 0) || io_uring_cq_ready(&ring_) != 0) {
       note(io_uring_submit_and_get_events(&ring_));
     } else if (timeout < 0) {
       note(io_uring_submit_and_wait(&ring_, 1));

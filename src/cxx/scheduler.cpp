@@ -1,5 +1,7 @@
 #include "scheduler.hpp"
 
+#include <evx.h>
+
 #include <cstdio>
 
 #include "engine.hpp"
@@ -289,6 +291,20 @@ thread_pool& scheduler::pool() {
 void scheduler::use_virtual_time(duration patience) {
   insist_on_readiness();
   virtual_clock_ = std::make_unique<virtual_clock>(*this, patience);
+}
+
+double scheduler::seconds_now() const noexcept {
+  return virtual_clock_ != nullptr ? virtual_clock_->exact_time() : evx_monotonic_time(native_);
+}
+
+loop_clock::time_point scheduler::now() const noexcept {
+  // The clock is never negative, so this rounds to nearest.
+  const double nanoseconds = clamp_seconds(seconds_now()) * 1e9 + 0.5;
+  return loop_clock::time_point(loop_clock::duration(static_cast<loop_clock::rep>(nanoseconds)));
+}
+
+void scheduler::note_reached(double deadline) noexcept {
+  if (virtual_clock_ != nullptr) virtual_clock_->note_reached(deadline);
 }
 
 }  // namespace evloom::detail

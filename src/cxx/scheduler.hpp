@@ -77,6 +77,11 @@ class scheduler {
   thread_pool& pool();
   void use_virtual_time(duration patience);
 
+  double seconds_now() const noexcept;
+  loop_clock::time_point now() const noexcept;
+  // A timer has fired that was set for this time.
+  void note_reached(double deadline) noexcept;
+
   int budget = 0;
   int start_depth = 0;
   // Jobs on other threads that will end by themselves. Virtual time waits for them.
@@ -163,7 +168,7 @@ void start_caching_frames() noexcept;
 void stop_caching_frames() noexcept;
 
 // wait.cpp
-loop_clock::time_point time_of(struct ev_loop* loop) noexcept;
+
 // Makes any number of seconds fit loop_clock. NaN becomes 0.
 double clamp_seconds(double seconds) noexcept;
 

@@ -27,6 +27,15 @@ virtual_clock::virtual_clock(scheduler& host, duration patience) noexcept
   evx_set_clock(host.native(), &hooks, this);
 }
 
+double virtual_clock::exact_time() const noexcept {
+  const double greatest_excess = 1e-8 + now_ * 1e-14;
+  return now_ - reached_ < greatest_excess ? reached_ : now_;
+}
+
+void virtual_clock::note_reached(double deadline) noexcept {
+  reached_ = std::max(reached_, std::min(std::round(deadline * 1e9) / 1e9, now_));
+}
+
 double virtual_clock::on_idle(double deadline, int attempt) noexcept {
   constexpr double no_limit = -1;
   constexpr double least_patience_before_deadlock = 1;

@@ -11,6 +11,11 @@ class virtual_clock {
   virtual_clock(const virtual_clock&) = delete;
   virtual_clock& operator=(const virtual_clock&) = delete;
 
+  // A timer fires only once the clock has passed its deadline. Tasks see the deadline itself, so
+  // that the excess does not add up and tests can compare times for equality.
+  double exact_time() const noexcept;
+  void note_reached(double deadline) noexcept;
+
  private:
   double on_idle(double deadline, int attempt) noexcept;
   bool can_be_woken() const noexcept;
@@ -19,6 +24,7 @@ class virtual_clock {
   double patience_;
   double wall_at_start_;
   double now_ = 0;
+  double reached_ = 0;
 };
 
 }  // namespace evloom::detail

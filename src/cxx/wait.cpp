@@ -19,15 +19,12 @@ double clamp_seconds(double seconds) noexcept {
   return std::isnan(seconds) ? 0 : std::clamp(seconds, -longest, longest);
 }
 
-loop_clock::time_point time_of(struct ev_loop* loop) noexcept {
-  // The clock is never negative, so this rounds to nearest.
-  const double nanoseconds = clamp_seconds(evx_monotonic_time(loop)) * 1e9 + 0.5;
-  return loop_clock::time_point(loop_clock::duration(static_cast<loop_clock::rep>(nanoseconds)));
-}
-
 phase timed_operation::on_start() noexcept {
   struct ev_loop* const native = host->native();
-  if (std::exchange(relative_, false)) seconds_ += evx_monotonic_time(native);
+  if (std::exchange(relative_, false)) {
+    // Even the shortest delay must move a virtual clock, or a task could wait for it for ever.
+    seconds_ = host->seconds_now() + (seconds_ > 0 ? std::max(seconds_, 1e-9) : seconds_);
+  }
   operation* const child = next_child(nullptr);
   limits_child_ = child != nullptr;
   if (limits_child_ && launch(*child, pressure) != phase::running) return outcome_after(*child);
@@ -42,6 +39,7 @@ phase timed_operation::on_start() noexcept {
 void timed_operation::on_timer(struct ev_loop* loop, ev_timer* timer, int events) noexcept {
   auto& self = *static_cast<timed_operation*>(timer->data);
   if ((events & EV_ERROR) != 0) self.add_failure(last_loop_error(loop));
+  self.host->note_reached(self.seconds_);
   self.host->take_turn([&] {
     if (self.limits_child_) return self.next_child(nullptr)->cancel(cancellation::requested);
     self.finish(self.failure ? phase::failed : phase::done);
@@ -67,7 +65,7 @@ phase timed_operation::outcome_after(operation& child) noexcept {
 }
 
 std::string timed_operation::label() const {
-  const double left = relative_ ? seconds_ : seconds_ - evx_monotonic_time(host->native());
+  const double left = relative_ ? seconds_ : seconds_ - host->seconds_now();
   std::array<char, 64> text{};
   std::snprintf(text.data(), text.size(), "%s, %.6g s left", limits_child_ ? "time limit" : "sleep",
                 std::max(left, 0.));
@@ -131,7 +129,7 @@ using stat_wait = watcher_wait<ev_stat, ev_stat_start, ev_stat_stop>;
 
 loop_clock::time_point loop_clock::now() noexcept {
   const detail::scheduler* const current = detail::scheduler::current();
-  if (current != nullptr) return detail::time_of(current->native());
+  if (current != nullptr) return current->now();
   return time_point(std::chrono::steady_clock::now().time_since_epoch());
 }
 

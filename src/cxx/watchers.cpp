@@ -75,14 +75,14 @@ void watcher::fire(int events) {
 
 void io_watcher::restart(int descriptor, io_events events) noexcept {
   stop();
-  ev_io_set(&native_watcher_, descriptor, events);
+  ev_io_set(&native_watcher_, descriptor, static_cast<int>(events));
   start();
 }
 
 void io_watcher::set_events(io_events events) noexcept {
   const bool was_active = active();
   if (was_active) stop();
-  ev_io_modify(&native_watcher_, events);
+  ev_io_modify(&native_watcher_, static_cast<int>(events));
   if (was_active) start();
 }
 
@@ -93,13 +93,13 @@ void timer_watcher::restart(duration delay, duration interval) noexcept {
 }
 
 void timer_watcher::start_native() noexcept {
-  const double due = evx_monotonic_time(loop_) + delay_.count();
+  const double due = host_->seconds_now() + delay_.count();
   evx_timer_start_at(loop_, &native_watcher_, detail::clamp_seconds(due));
 }
 
 duration timer_watcher::remaining() const noexcept {
   if (!active()) return duration::zero();
-  return duration(std::max(native_watcher_.at - evx_monotonic_time(loop_), 0.));
+  return duration(std::max(native_watcher_.at - host_->seconds_now(), 0.));
 }
 
 void periodic_watcher::restart(wall_time when, duration interval) noexcept {

@@ -41,7 +41,8 @@ class ServerCase(unittest.TestCase):
         with server:
             try:
                 server.terminate()
-                self.assertEqual(server.wait(PATIENCE), 0, server.stderr.read())
+                _, errors = server.communicate(timeout=PATIENCE)
+                self.assertEqual(server.returncode, 0, errors)
             finally:
                 server.kill()
 

@@ -84,6 +84,29 @@ TEST(Task, DeepNestingFinishesAndCancelsWithoutRecursion) {
   EXPECT_EQ(live, 0);
 }
 
+// g++ 12.2 lays these frames out wrongly, because they declare no variable.
+task<> await_in_conditions(int& rounds, counted) {
+  if (co_await value_of(0)) co_return;
+  while (co_await value_after(1s, 1)) ++rounds;
+}
+
+task<int> await_in_switch() {
+  switch (co_await value_after(1s, 2)) {
+    case 2: co_return 20;
+    default: co_return 0;
+  }
+}
+
+TEST(Task, MayAwaitInConditionsWithoutDeclaringAVariable) {
+  int rounds = 0;
+  int live = 0;
+  test_loop loop;
+  EXPECT_FALSE(loop.run(with_timeout(3500ms, await_in_conditions(rounds, counted(live)))));
+  EXPECT_EQ(rounds, 3);
+  EXPECT_EQ(live, 0);
+  EXPECT_EQ(loop.run(await_in_switch()), 20);
+}
+
 TEST(Task, CancellationCannotBeCaught) {
   int live = 0;
   const auto stubborn = [&]() -> task<> {

@@ -85,12 +85,12 @@ class EVLOOM_API watcher : private resident {
 
   // Null once the loop is gone.
   struct ev_loop* loop_;
+  scheduler* host_;
 
  private:
   struct call_in_progress;
   void fire(int events);
 
-  scheduler* host_;
   ev_watcher* native_;
   call_in_progress* call_ = nullptr;
   void (*invoke_)(void* closure, watcher& self, int events) = nullptr;
