@@ -63,8 +63,10 @@ class io_uring_poller final : public epoll_poller {
   // A ring's teardown ends epoll_wait with EINTR, whereas the kernel restarts poll.
   int sleep(double timeout) {
     if (io_uring_sentry::teardown_is_pending() && !has_detour()) [[unlikely]] {
+      int result = epoll_poller::wait(0);
+      if (result != ETIMEDOUT) return result;
       pollfd set{fd(), POLLIN, 0};
-      const int result = wait_result(poll_for(&set, 1, timeout));
+      result = wait_result(poll_for(&set, 1, timeout));
       if (result == ETIMEDOUT || result == EINTR) return result;
       if (result == 0) timeout = 0;
     }
