@@ -14,10 +14,10 @@ void for_each_bit(Word bits, Found found) {
 
 bool reserve_async_slot(async_state& state, uint32_t slot) {
   if (!state.slots.extend(size_t{1} + slot) || !state.roster.reserve_more() ||
-      !state.batch.reserve(state.roster.capacity())) {
+      !state.batch.reserve(state.roster.capacity() + 2)) {
     return false;
   }
-  if (slot < wake_word::direct_slots) return true;
+  if (slot == 0) return true;
   if (!state.bitmap.load()) state.bitmap = sys::create<async_bitmap>();
   return state.bitmap.load() && state.bitmap.load()->reserve(slot);
 }
@@ -29,7 +29,7 @@ bool reserve_async_slot(async_state& state, uint32_t slot) {
 }
 
 [[gnu::noinline]] void send_through_bitmap(loop& owner, uint32_t slot) {
-  // Only a watcher that is not active here can name a slot that has no bit.
+  // There is none while only slot 0 exists, and that is always looked at.
   async_bitmap* bitmap = owner.asyncs ? owner.asyncs->bitmap.load() : nullptr;
   if (bitmap) bitmap->set(slot);
   owner.wake.raise(wake_word::async_bitmap);
@@ -116,10 +116,9 @@ void send(loop& owner, ev_async* watcher) {
   // An exchange, so that the callback sees what every coalesced sender wrote before sending.
   __atomic_exchange_n(&watcher->sent, 1, __ATOMIC_SEQ_CST);
   if (!active) active = __atomic_load_n(&watcher->active, __ATOMIC_SEQ_CST);
-  if (!active) return owner.wake.raise(wake_word::async_bitmap);
-  const uint32_t slot = static_cast<uint32_t>(active) - 1;
-  if (slot >= wake_word::direct_slots) return send_through_bitmap(owner, slot);
-  owner.wake.raise(1U << (wake_word::first_direct_bit + slot));
+  const auto number = static_cast<uint32_t>(active);
+  if (number - 1 >= sys::array_storage::max_size) return owner.wake.raise(wake_word::async_bitmap);
+  if (!owner.wake.name_async(number)) send_through_bitmap(owner, number - 1);
 }
 
 void collect_asyncs(loop& owner, uint32_t reasons) {
@@ -134,13 +133,14 @@ void collect_asyncs(loop& owner, uint32_t reasons) {
       batch.push_reserved(state.slots[slot].position);
     }
   };
-  for_each_bit(reasons >> wake_word::first_direct_bit, consider);
-  if (async_bitmap* bitmap = reasons & wake_word::async_bitmap ? state.bitmap.load() : nullptr) {
-    bitmap->take([&](uint32_t slot) {
-      for (; slot < state.slots.size(); slot += async_bitmap::size) {
-        if (slot >= wake_word::direct_slots) consider(slot);
-      }
-    });
+  if (const uint32_t number = reasons >> wake_word::async_shift) consider(number - 1);
+  if (reasons & wake_word::async_bitmap) [[unlikely]] {
+    consider(0);
+    if (async_bitmap* bitmap = state.bitmap.load()) {
+      bitmap->take([&](uint32_t slot) {
+        for (; slot < state.slots.size(); slot += async_bitmap::size) consider(slot);
+      });
+    }
   }
   if (!std::is_sorted(batch.begin(), batch.end())) sort_positions(batch);
   while (!batch.empty())

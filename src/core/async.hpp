@@ -1,6 +1,6 @@
-// ev_async. A watcher's `active` is a slot plus 1, and a send sets that slot's bit: in the wake
-// word for the first slots, and in a three-level bitmap for the rest. So the loop finds the senders
-// without looking at the others.
+// ev_async. A watcher's `active` is a slot plus 1. A send names the slot in the wake word or, if
+// that names another, sets its bit in a three-level bitmap. So the loop finds the senders without
+// looking at the others.
 #pragma once
 
 #include "core/loop.hpp"
@@ -50,7 +50,7 @@ struct async_state {
   uint32_t first_free = 0;
   // Slots in libev's order, which is the order of the callbacks.
   sys::array<uint32_t> roster;
-  // Has room for every watcher, so that collecting cannot fail.
+  // Has room for every watcher, and the two that can be met twice, so that collecting cannot fail.
   sys::array<uint32_t> batch;
   std::atomic<async_bitmap*> bitmap{nullptr};
 };

@@ -19,13 +19,22 @@ class wake_word {
   static constexpr uint32_t signals = 1U << 1;
   static constexpr uint32_t children = 1U << 2;
   static constexpr uint32_t async_bitmap = 1U << 3;
-  // The remaining bits stand for the first async watchers, so that a send is one atomic operation.
-  static constexpr uint32_t first_direct_bit = 4;
-  static constexpr uint32_t direct_slots = 32 - first_direct_bit;
+  // The remaining bits name one async watcher, so that a lone send is one atomic operation.
+  static constexpr int async_shift = 4;
 
   // Safe in any thread and in signal handlers.
   void raise(uint32_t reason) {
     if (word_.fetch_or(reason) == asleep) write_to_descriptor();
+  }
+
+  // The same for an async watcher's `active`. False if the word names another one.
+  bool name_async(uint32_t number) {
+    uint32_t before = word_.load();
+    do {
+      if (before >> async_shift) return before >> async_shift == number;
+    } while (!word_.compare_exchange_weak(before, before | number << async_shift));
+    if (before == asleep) write_to_descriptor();
+    return true;
   }
 
   bool is_raised() const { return word_.load(std::memory_order_relaxed) & ~asleep; }

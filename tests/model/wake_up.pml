@@ -9,9 +9,10 @@
 
 #define ASLEEP 1
 #define BITMAP 2
-#define DIRECT 4
+/* The word's upper bits name one watcher, plus 1. */
+#define NAMED(bits) ((bits) >> 2)
 
-/* Watcher 0 has a bit in the word. Watchers 1 and 2 share a leaf of the bitmap. */
+/* Watcher 0 is looked at whenever the bitmap is. Watchers 1 and 2 share a leaf of it. */
 #define WATCHERS 3
 
 byte word;
@@ -37,7 +38,8 @@ proctype sender(byte sends) {
     atomic { select(watcher : 0 .. WATCHERS - 1); published[watcher]++; sends-- }
     sent[watcher] = 1;
     if
-    :: watcher == 0 -> atomic { before = word; word = word | DIRECT }
+    :: atomic { NAMED(word) == 0 -> before = word; word = word | ((watcher + 1) << 2) }
+    :: NAMED(word) == watcher + 1
     :: else ->
 #ifdef BROKEN_BITMAP_SET_TOP_DOWN
        set_bit(top_summary, 1); set_bit(block_summary, 1); set_bit(leaf, watcher);
@@ -70,11 +72,11 @@ inline take(bits) { atomic { taken = bits; bits = 0 } }
 inline collect() {
   atomic { reasons = word & ~ASLEEP; word = word & ASLEEP }
   if
-  :: reasons & DIRECT -> consider(0)
+  :: NAMED(reasons) -> consider(NAMED(reasons) - 1)
   :: else
   fi;
   if
-  :: reasons & BITMAP -> take(top_summary)
+  :: reasons & BITMAP -> consider(0); take(top_summary)
   :: else
   fi;
   if
