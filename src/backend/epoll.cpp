@@ -253,14 +253,14 @@ bool epoll_poller::deliver_events() {
   return alarm_rang;
 }
 
-void epoll_poller::deliver_probes() {
+// Registers the misses, and carries the hits into the next iteration.
+void epoll_poller::settle_probes() {
   uint32_t kept = 0;
   for (const pollfd& probe : probes_) {
     descriptor& entry = host_.descriptors[probe.fd];
     const bool unanswered = probe.revents & POLLPRI;
     const int events = from_poll_events(probe.revents);
     int error = probe.revents & POLLNVAL ? EBADF : 0;
-    if (events) host_.ready(probe.fd, events);
     if (!error &&
         !(events & (entry.state & probed_for_write ? int{EV_WRITE} : int{entry.wanted}))) {
       error = enrol(probe.fd);
@@ -284,6 +284,10 @@ void epoll_poller::deliver_probes() {
 }
 
 bool epoll_poller::collect() {
+  // A probe answers for all of its descriptor's watchers, so it comes first and sets their order.
+  for (const pollfd& probe : probes_) {
+    if (const int events = from_poll_events(probe.revents)) host_.ready(probe.fd, events);
+  }
   bool alarm_rang = deliver_events();
   // epoll hands out ready descriptors in rotation, so even a buffer that cannot grow sees them all.
   for (size_t seen = 0;
@@ -297,7 +301,7 @@ bool epoll_poller::collect() {
     fetch(0);
     alarm_rang |= deliver_events();
   }
-  if (!probes_.empty()) deliver_probes();
+  if (!probes_.empty()) settle_probes();
   return alarm_rang;
 }
 

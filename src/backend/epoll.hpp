@@ -68,7 +68,7 @@ class epoll_poller : public poller {
   int block(double timeout);
   bool deliver_events();
   [[gnu::cold]] void discard(int fd, uint16_t generation);
-  void deliver_probes();
+  void settle_probes();
   bool add_probe(int fd);
   probe_account& account_for(const descriptor& entry);
   bool is_own(int fd) const;
