@@ -30,11 +30,11 @@ struct activity {
 // Figures are read while they change, so a total can appear to dip.
 void subtract(std::uint64_t& total, std::uint64_t earlier) { total -= std::min(total, earlier); }
 
-activity activity_since(const program_view& before, const loop_view& now, std::uint64_t now_ns) {
-  const std::uint64_t start_ns = std::max(before.taken_ns, now.created_ns);
-  activity result{now, std::max(1e-6, static_cast<double>(now_ns - start_ns) * 1e-9)};
+activity activity_since(const program_view& before, const loop_view& now) {
+  activity result{now, static_cast<double>(now.read_ns - now.created_ns) * 1e-9};
   for (const loop_view& earlier : before.loops) {
     if (earlier.id != now.id) continue;
+    result.seconds = static_cast<double>(now.read_ns - earlier.read_ns) * 1e-9;
     loop_view& loop = result.loop;
     subtract(loop.iterations, earlier.iterations);
     subtract(loop.callbacks, earlier.callbacks);
@@ -187,7 +187,7 @@ page top_page(pid_t pid, const program_view& before, const program_view& now, pa
   std::vector<activity> loops;
   std::string program;
   for (const loop_view& loop : now.loops) {
-    loops.push_back(activity_since(before, loop, now.taken_ns));
+    loops.push_back(activity_since(before, loop));
     if (program.empty() || loop.pid == pid) program = loop.program + ", ";
   }
 

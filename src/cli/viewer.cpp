@@ -112,8 +112,10 @@ loop_view viewer::read(const loop_slot& slot) {
     loop.functions[i] = {nullptr, function.type, function.calls.get(), function.total_ns.get(),
                          function.worst_ns.get()};
   }
-  if (const std::optional<running_call> call = running_call_of(record)) {
-    loop.running_ns = now_ns() - call->since_ns;
+  const std::optional<running_call> call = running_call_of(record);
+  loop.read_ns = now_ns();
+  if (call) {
+    loop.running_ns = loop.read_ns - call->since_ns;
     loop.busy_ns += loop.running_ns;
     loop.running = name(slot, call->watcher);
   }

@@ -32,6 +32,7 @@ struct loop_view {
   unsigned backend = 0;
   std::string program;
   std::uint64_t created_ns = 0;
+  std::uint64_t read_ns = 0;
 
   // Totals since the loop began. They include the callback that is running.
   std::uint64_t iterations = 0;

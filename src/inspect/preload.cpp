@@ -109,7 +109,7 @@ void created_out_of_reach(void*, struct ev_loop*) {
   if (!said.exchange(true))
     complain(
         "is not observed, and evloom's options do not apply to it: it was started as another "
-        "user, or the monitor is gone");
+        "user, is short of address space, or the monitor is gone");
 }
 
 constexpr evx_creation_hooks hooks = {sizeof(evx_creation_hooks), choose_flags, created};

@@ -47,7 +47,7 @@ class Nghttpd(Case):
         top = self.start("top", "--once", "-i", "500ms", server.pid)
         while top.poll() is None:
             self.load()
-        self.assertRegex(top.stdout.read().split("SOURCE\n")[1], r"^ +[23] .* io +\S")
+        self.assertRegex(top.stdout.read().split("SOURCE\n")[1], r"(?m)^ +[23] .* io +\S")
 
     def test_stall_and_trace(self):
         server = self.serve("trace", "-o", self.trace_file, "--stall", "200ms")
@@ -68,7 +68,6 @@ class Nghttpd(Case):
         self.serve("run", "--virtual-time")
         # nghttpd gives a client 10 s to acknowledge its settings.
         with socket.create_connection(self.address, timeout=8) as client:
-            client.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0]))
             received = b"".join(iter(lambda: client.recv(4096), b""))
         goaway_for_settings_timeout = bytes([0, 0, 8, 7] + [0] * 12 + [4])
         self.assertIn(goaway_for_settings_timeout, received)

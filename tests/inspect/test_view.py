@@ -63,8 +63,9 @@ class Trace(Case):
 
     def test_the_file_is_whole_between_batches(self):
         process = self.start_until_ready("trace", "-o", self.trace_file, PLANTED, "linger")
-        self.eventually(lambda: re.search("announce.*}}\n$", self.trace_file.read_text(), re.S))
-        self.assertTrue(slices(self.trace(), "announce"))
+        whole = re.compile(".*announce.*}}\n", re.S)
+        text = self.eventually(lambda: whole.fullmatch(self.trace_file.read_text()))[0]
+        self.assertTrue(slices(json.loads(text), "announce"))
         self.assertIsNone(process.poll())
 
     def test_what_does_not_fit_is_counted(self):
