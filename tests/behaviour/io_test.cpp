@@ -64,6 +64,14 @@ TEST_F(io, events_are_masked_per_watcher) {
   EXPECT_EQ(neither.calls, 0);
 }
 
+TEST_F(io, adding_write_to_read_keeps_the_order_of_starts) {
+  io_watcher reader(loop, link.reader, EV_READ, {"read"});
+  settle();
+  io_watcher writer(loop, link.reader, EV_WRITE, {"write"});
+  link.put();
+  EXPECT_EQ(step(loop), "read write");
+}
+
 TEST_F(io, an_empty_mask_holds_a_reference_and_never_wakes) {
   io_watcher neither(loop, pipe.reader, EV_NONE);
   pipe.put();
