@@ -66,8 +66,11 @@ TEST_F(io, events_are_masked_per_watcher) {
 
 TEST_F(io, adding_write_to_read_keeps_the_order_of_starts) {
   io_watcher reader(loop, link.reader, EV_READ, {"read"});
-  settle();
   io_watcher writer(loop, link.reader, EV_WRITE, {"write"});
+  writer.stop();
+  settle();
+  // Without a new ev_io_set, so that the registration for reading stays in force.
+  writer.start();
   link.put();
   EXPECT_EQ(step(loop), "read write");
 }
