@@ -147,6 +147,8 @@ void launch(const launch_request& request) {
   const monitor_handle monitor = start_monitor(
       {request.options, request.command[0], use_is_unknown, folder, open_trace(request)});
   if (!target.refuses_preloading) direct_loader(target, folder, monitor);
+  // The C++ API's io_uring engine does its I/O past the loop, which would jump while that goes on.
+  if (request.options.virtual_time) setenv("EVLOOM_ENGINE", "readiness", 1);
   if (request.options.trace) supervise(target, request.command, *monitor.memory);
   monitor.memory->program_pid = getpid();
   execute(target, request.command);

@@ -53,7 +53,6 @@ session_file session_file::create(const inspect::settings& options) {
     throw system_failure(format("cannot create %zu MB of shared memory", size >> 20));
   file.memory = map(file.fd.get(), size);
   file.memory->options = options;
-  file.memory->monitor_pid = getpid();
   file.memory->magic = inspect::session_magic;
   return file;
 }

@@ -17,7 +17,7 @@ std::string signal_name(int number) {
 }
 
 std::string watcher_detail(const inspect::watcher_record& watcher, bool with_deadline) {
-  const std::string target = text_of(watcher.target);
+  std::string target = text_of(watcher.target);
   switch (watcher.type) {
     case EV_IO:
       return format("fd %d %s", watcher.number, io_events_text(watcher.events)) +

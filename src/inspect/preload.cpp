@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include <cerrno>
-#include <csignal>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <new>
@@ -17,6 +17,8 @@ namespace evloom::inspect {
 namespace {
 
 session* shared;
+// A copy, since programs overwrite their environment to set their title.
+char session_path[64];
 std::atomic<std::uint64_t> loops_shuffled;
 
 observed_loop& observed(void* context) { return *static_cast<observed_loop*>(context); }
@@ -153,6 +155,7 @@ void start() {
   shared = join_session(path);
   if (!shared) return libev.set_creation_hooks(&out_of_reach_hooks, nullptr);
 
+  std::snprintf(session_path, sizeof session_path, "%s", path);
   if (readlink("/proc/self/exe", executable_path, sizeof executable_path - 1) < 0)
     executable_path[0] = '\0';
   close_slots_from_before_exec();
@@ -174,7 +177,7 @@ void start() {
   if (getpid() != shared->program_pid) return;
   shared->program_exiting = true;
   const bool may_have_words = shared->options.stall_ns != 0 || shared->loops_created == 0;
-  if (may_have_words && (kill(shared->monitor_pid, 0) == 0 || errno == EPERM)) shared->flush();
+  if (may_have_words && (access(session_path, F_OK) == 0 || errno != ENOENT)) shared->flush();
 }
 
 }  // namespace

@@ -105,7 +105,7 @@ class record_queue {
  private:
   figure head_;
   std::atomic<std::uint64_t> dropped_;
-  alignas(64) figure tail_;
+  figure tail_;
   Record records_[Capacity];
 };
 
@@ -239,7 +239,6 @@ struct settings {
 struct session {
   std::uint64_t magic;
   settings options;
-  std::int32_t monitor_pid;
   std::int32_t program_pid;
   std::atomic<bool> program_exiting;
   std::atomic<bool> forked;
