@@ -49,6 +49,8 @@ struct std::is_error_code_enum<evloom::errc> : std::true_type {};
 namespace evloom {
 namespace detail {
 
+struct failure_merger;
+
 // A null category means success, so that succeeding calls nothing.
 class EVLOOM_API result_status {
  public:
@@ -146,6 +148,8 @@ class EVLOOM_API failure_group : public std::runtime_error {
   const std::vector<std::exception_ptr>& failures() const noexcept { return failures_; }
 
  private:
+  friend detail::failure_merger;
+
   std::vector<std::exception_ptr> failures_;
 };
 

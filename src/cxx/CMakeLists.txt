@@ -27,6 +27,11 @@ set_target_properties(evloom PROPERTIES
   VISIBILITY_INLINES_HIDDEN ON
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
+if(EVLOOM_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  # With this one check on, clang 14 cannot assemble a coroutine that is inline or a template.
+  target_compile_options(evloom PUBLIC $<BUILD_INTERFACE:-fno-sanitize=function>)
+endif()
+
 option(EVLOOM_CXX_IO_URING "Give libevloom its io_uring engine, if liburing 2.3 is found" ON)
 find_library(EVLOOM_CXX_URING_LIBRARY NAMES liburing.a uring)
 if(EVLOOM_CXX_IO_URING AND EVLOOM_CXX_URING_LIBRARY)

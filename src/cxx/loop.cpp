@@ -9,7 +9,7 @@
 namespace evloom {
 namespace {
 
-constexpr engine fastest_engine = engine::readiness;
+constexpr engine fastest_engine = engine::io_uring;
 
 engine engine_from_environment() noexcept {
   const char* setting = secure_getenv("EVLOOM_ENGINE");

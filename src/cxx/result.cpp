@@ -83,16 +83,30 @@ void result_status::throw_error(std::string_view context) const {
   throw std::system_error(error(), std::string(context));
 }
 
+// A group grows in place. Copying it would take seconds when thousands of tasks fail together.
+struct failure_merger {
+  static void merge(std::exception_ptr& into, const std::exception_ptr& another) {
+    try {
+      std::rethrow_exception(into);
+    } catch (failure_group& group) {
+      if (another == into) return;
+      flatten(another, group.failures_);
+      static_cast<std::runtime_error&>(group) = std::runtime_error(describe(group.failures_));
+    } catch (...) {
+      std::vector<std::exception_ptr> all{into};
+      flatten(another, all);
+      into = std::make_exception_ptr(failure_group(std::move(all)));
+    }
+  }
+};
+
 void merge_failure(std::exception_ptr& into, std::exception_ptr another) noexcept {
   if (!into) {
     into = std::move(another);
     return;
   }
   try {
-    std::vector<std::exception_ptr> all;
-    flatten(into, all);
-    flatten(another, all);
-    into = std::make_exception_ptr(failure_group(std::move(all)));
+    failure_merger::merge(into, another);
   } catch (const std::bad_alloc&) {
     // Without memory for a group, the first failure stands for both.
   }

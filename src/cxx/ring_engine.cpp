@@ -182,6 +182,8 @@ class ring final : public io_engine {
     if (after_wait_.active == 0) return;
     ev_check_stop(host_.native(), &after_wait_);
     evx_set_wait_cb(host_.native(), nullptr, nullptr);
+    // Unobserved, the loop may replace its descriptor twice and arrive at the same number.
+    polled_ = -1;
   }
 
   void poll_backend(int backend) noexcept {
@@ -228,12 +230,14 @@ class ring final : public io_engine {
     // Each is taken off the queue before its task runs, which may run the loop again.
     for (unsigned left = usable() ? io_uring_cq_ready(&ring_) : 0;
          left != 0 && usable() && io_uring_cq_ready(&ring_) != 0; --left) {
-      const io_uring_cqe completion = ring_.cq.cqes[*ring_.cq.khead & ring_.cq.ring_mask];
+      const io_uring_cqe& completion = ring_.cq.cqes[*ring_.cq.khead & ring_.cq.ring_mask];
+      const std::uint64_t user_data = completion.user_data;
+      const int outcome = completion.res;
       io_uring_cq_advance(&ring_, 1);
-      note_poll(completion.user_data);
-      if (completion.user_data >= ignored_tag) continue;
-      io_request& request = release_slot(static_cast<std::uint32_t>(completion.user_data));
-      host_.take_turn([&] { complete(request, completion.res); });
+      note_poll(user_data);
+      if (user_data >= ignored_tag) continue;
+      io_request& request = release_slot(static_cast<std::uint32_t>(user_data));
+      host_.take_turn([&] { complete(request, outcome); });
     }
     if (!usable()) abandon_requests();
     if (in_flight_ == 0) leave_wait();

@@ -67,6 +67,16 @@ scheduler::scheduler(loop& handle, struct ev_loop* adopted, const loop_options& 
   // At the lowest priority it does not displace the program's own idle watchers.
   ev_set_priority(&stay_awake_, EV_MINPRI);
 
+  // Started once and for all, since a later start could find no descriptor left.
+  ev_async_start(native_, &returns_arrived_);
+  if (returns_arrived_.active == 0) {
+    const std::exception_ptr refusal = last_loop_error(native_);
+    ev_async_stop(native_, &returns_arrived_);
+    if (owns_native_) ev_loop_destroy(native_);
+    std::rethrow_exception(refusal);
+  }
+  ev_unref(native_);
+
   older_ = std::exchange(this_thread.newest, this);
   if (older_ == nullptr) start_caching_frames();
 }
@@ -82,6 +92,7 @@ scheduler::~scheduler() {
   ring_.reset();
   ev_idle_stop(native_, &stay_awake_);
   ev_check_stop(native_, &after_poll_);
+  ev_ref(native_);
   ev_async_stop(native_, &returns_arrived_);
   ev_clear_pending(native_, &turn_request_);
   ev_clear_pending(native_, &failure_request_);
@@ -243,11 +254,11 @@ std::string scheduler::dump() const {
 }
 
 void scheduler::expect_return() noexcept {
-  if (expected_returns_++ == 0) ev_async_start(native_, &returns_arrived_);
+  if (expected_returns_++ == 0) ev_ref(native_);
 }
 
 void scheduler::forget_return() noexcept {
-  if (--expected_returns_ == 0) ev_async_stop(native_, &returns_arrived_);
+  if (--expected_returns_ == 0) ev_unref(native_);
 }
 
 void scheduler::post_return(operation& returned) noexcept {
@@ -270,6 +281,19 @@ void scheduler::take_returns() noexcept {
       forget_return();
     }
   });
+}
+
+bool scheduler::can_be_woken() const noexcept {
+  struct search {
+    const void* ignored;
+    int types;
+  } found{expected_returns_ == 0 ? &returns_arrived_ : nullptr, 0};
+  const auto note = [](void* context, const evx_watcher_info* info) {
+    auto& so_far = *static_cast<search*>(context);
+    if (info->watcher != so_far.ignored) so_far.types |= info->type;
+  };
+  evx_walk(native_, note, &found);
+  return (found.types & (EV_IO | EV_SIGNAL | EV_CHILD | EV_STAT | EV_ASYNC | EV_EMBED)) != 0;
 }
 
 io_engine& scheduler::choose_engine() noexcept {

@@ -65,6 +65,8 @@ class scheduler {
   void fail(std::exception_ptr failure) noexcept;
   // Ends the run that is in progress as a deadlock. False if there is none.
   bool give_up() noexcept;
+  // By something other than a timer.
+  bool can_be_woken() const noexcept;
   std::string dump() const;
 
   void expect_return() noexcept;

@@ -41,21 +41,12 @@ double virtual_clock::on_idle(double deadline, int attempt) noexcept {
   constexpr double least_patience_before_deadlock = 1;
   if (host_.real_work != 0) return no_limit;
   const bool has_timer = deadline >= 0;
-  if (attempt == 0 && can_be_woken()) {
+  if (attempt == 0 && host_.can_be_woken()) {
     return has_timer ? patience_ : std::max(patience_, least_patience_before_deadlock);
   }
   if (!has_timer) return host_.give_up() ? 0 : no_limit;
   now_ = std::max(now_, deadline);
   return 0;
-}
-
-bool virtual_clock::can_be_woken() const noexcept {
-  int types = 0;
-  evx_walk(
-      host_.native(),
-      [](void* seen, const evx_watcher_info* info) { *static_cast<int*>(seen) |= info->type; },
-      &types);
-  return (types & (EV_IO | EV_SIGNAL | EV_CHILD | EV_STAT | EV_ASYNC | EV_EMBED)) != 0;
 }
 
 }  // namespace evloom::detail

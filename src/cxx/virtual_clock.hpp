@@ -18,7 +18,6 @@ class virtual_clock {
 
  private:
   double on_idle(double deadline, int attempt) noexcept;
-  bool can_be_woken() const noexcept;
 
   scheduler& host_;
   double patience_;

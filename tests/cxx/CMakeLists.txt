@@ -13,6 +13,11 @@ if(EVLOOM_CXX_IO_URING AND EVLOOM_CXX_URING_IS_RECENT)
   target_compile_definitions(cxx_tests PRIVATE EVLOOM_HAS_URING)
 endif()
 
+if(EVLOOM_SANITIZE MATCHES "undefined")
+  set_source_files_properties(loop_test.cpp net_test.cpp PROPERTIES
+    COMPILE_DEFINITIONS EVLOOM_TEST_UNDER_UBSAN)
+endif()
+
 find_package(Python3 COMPONENTS Interpreter)
 
 foreach(engine IN ITEMS readiness io_uring)

@@ -242,8 +242,7 @@ TEST(Cancellation, OfABlockedWriteAndOfFileWorkEndsPromptly) {
         co_await all_of(sink.write_all(bytes), sink.write_all(bytes), close());
     EXPECT_TRUE(first || first.error() == errc::closed);
     EXPECT_EQ(second.error(), errc::closed);
-    // The pool's first use may have given the loop its wake-up descriptor.
-    EXPECT_LE(open_descriptors(), before + 1);
+    EXPECT_EQ(open_descriptors(), before);
   });
 }
 

@@ -226,7 +226,13 @@ class Httpd(ServerCase):
         (self.site / "in").symlink_to("index.html")
         os.mkfifo(self.site / "fifo")
         self.serve()
-        for target in ["/../secret", "/sub/%2E%2e/..%2fsecret", "/out", "/absolute/secret", "/fifo"]:
+        for target in [
+            "/../secret",
+            "/sub/%2E%2e/..%2fsecret",
+            "/out",
+            "/absolute/secret",
+            "/fifo",
+        ]:
             self.assertEqual(self.status(target), 403, target)
         self.assertEqual(self.status(f"/%2f{self.top}/secret"), 403)
         self.assertEqual(self.status(f"/{self.top}/secret"), 404)
@@ -269,7 +275,9 @@ class Httpd(ServerCase):
     def test_wrk_sees_no_errors(self):
         self.serve()
         report = subprocess.check_output(
-            ["wrk", "-t1", "-c32", "-d1s", "--timeout", "20s", self.url], text=True, timeout=PATIENCE
+            ["wrk", "-t1", "-c32", "-d1s", "--timeout", "20s", self.url],
+            text=True,
+            timeout=PATIENCE,
         )
         self.assertGreater(int(re.search(r"(\d+) requests in", report)[1]), 0)
         self.assertNotRegex(report, "Socket errors|Non-2xx")

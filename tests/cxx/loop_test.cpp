@@ -225,6 +225,20 @@ TEST(Loop, ASpawnedFailureLeavesThroughRunAndTheLoopGoesOn) {
   EXPECT_TRUE(ran);
 }
 
+TEST(Loop, HearsFromItsPoolWhenNoDescriptorIsLeft) {
+#ifdef EVLOOM_TEST_UNDER_UBSAN
+  GTEST_SKIP() << "UBSan needs a pipe of its own to check a virtual call";
+#endif
+
+  EXPECT_TRUE(test::run_in_child([] {
+    loop loop;
+    const rlimit none{3, 3};
+    ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &none), 0);
+    EXPECT_EQ(loop.run(file::open("/dev/null")).error(), std::errc::too_many_files_open);
+    EXPECT_THROW(evloom::loop{}, std::system_error);
+  }));
+}
+
 TEST(Loop, RefusesMisuse) {
   EXPECT_THROW(loop::current(), std::logic_error);
   EXPECT_THROW(loop{static_cast<struct ev_loop*>(nullptr)}, std::invalid_argument);

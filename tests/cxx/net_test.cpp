@@ -179,22 +179,25 @@ TEST(Listener, ClosingEndsAnAccept) {
 }
 
 TEST(Listener, SurvivesRunningOutOfDescriptorsWithoutSpinning) {
+#ifdef EVLOOM_TEST_UNDER_UBSAN
+  GTEST_SKIP() << "UBSan needs a pipe of its own to check a virtual call";
+#endif
+
   run_real([]() -> task<> {
     listener door = (co_await listen("127.0.0.1:0")).value();
     const connection client = (co_await connect(*door.local_address())).value();
-    // UBSan opens a pipe to check a type that it has not met yet, so meet them all first.
-    const auto scarcity = [](rlim_t most, duration time) -> task<> {
+    const auto scarcity = [](duration time) -> task<> {
       rlimit usual{};
       getrlimit(RLIMIT_NOFILE, &usual);
-      const rlimit lowered{std::min(most, usual.rlim_cur), usual.rlim_max};
+      const rlimit lowered{3, usual.rlim_max};
       EXPECT_EQ(setrlimit(RLIMIT_NOFILE, &lowered), 0);
       co_await sleep_for(time);
       setrlimit(RLIMIT_NOFILE, &usual);
     };
-    co_await all_of(scarcity(RLIM_INFINITY, 1ms), with_timeout(1ms, forever()));
+
     const unsigned before = ev_iteration(loop::current().native());
     const auto start = loop_clock::now();
-    const auto [ended, accepted] = co_await all_of(scarcity(3, 100ms), door.accept());
+    const auto [ended, accepted] = co_await all_of(scarcity(100ms), door.accept());
     EXPECT_TRUE(*accepted->peer_address() == *client.local_address());
     EXPECT_GE(loop_clock::now() - start, 100ms);
     EXPECT_LT(ev_iteration(loop::current().native()) - before, 100U);

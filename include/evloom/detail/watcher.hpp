@@ -45,13 +45,16 @@ class EVLOOM_API watcher : private resident {
   // A callback may take the one argument that Self::argument gives, or none.
   template <class Self, class Callback>
   void store(Callback callback) noexcept {
-    static_assert(sizeof(Callback) <= closure_size && alignof(Callback) <= alignof(void*) * 2,
+    static_assert(alignof(Callback) <= alignof(void*) * 2, "evloom: the captures are over-aligned");
+    static_assert(sizeof(Callback) <= closure_size,
                   "evloom: a watcher holds at most 64 bytes of captures. Capture one pointer to "
                   "an object that holds the rest.");
     static_assert(std::is_nothrow_move_constructible_v<Callback>,
                   "evloom: a callback must move without throwing. A copy of a const object does "
                   "not: capture it as [name = name].");
     new (closure_) Callback(std::move(callback));
+    auto* const native = static_cast<Self*>(this)->native();
+    native->cb = on_event<std::remove_pointer_t<decltype(+native)>, Callback>;
     relocate_ = [](void* from, void* to) noexcept {
       auto* source = std::launder(static_cast<Callback*>(from));
       if (to != nullptr) new (to) Callback(std::move(*source));
@@ -74,7 +77,8 @@ class EVLOOM_API watcher : private resident {
 
   nothing argument(int /*events*/) const noexcept { return {}; }
 
-  template <class Native>
+  // Callback is there for the symbol, by which profilers and the evloom command name a watcher.
+  template <class Native, class Callback = void>
   static void on_event(struct ev_loop*, Native* native, int events) {
     static_cast<watcher*>(native->data)->fire(events);
   }
@@ -107,7 +111,6 @@ class watcher_of : public watcher {
 
  protected:
   explicit watcher_of(loop& owner) noexcept : watcher(owner, &native_watcher_) {
-    native_watcher_.cb = on_event<Native>;
     native_watcher_.data = static_cast<watcher*>(this);
   }
   ~watcher_of() {
