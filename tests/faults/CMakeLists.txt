@@ -30,7 +30,9 @@ target_link_libraries(fault_cases PRIVATE fault_kit evloom::ev)
 evloom_fault_test(faults PROGRAM fault_cases FILTER *-timed.*:growth.*:threads.* JOBS 8
   BACKENDS epoll poll select io_uring)
 evloom_fault_test(faults.threads PROGRAM fault_cases FILTER threads.* JOBS 2 LABELS threads
-  BACKENDS epoll poll io_uring)
+  BACKENDS epoll poll select)
+# liburing maps its rings behind ThreadSanitizer's back, so a reused address looks like a race.
+evloom_fault_test(faults.threads PROGRAM fault_cases FILTER threads.* JOBS 2 BACKENDS io_uring)
 evloom_fault_test(faults.timed PROGRAM fault_cases FILTER timed.*:growth.* JOBS 1 LABELS extra
   BACKENDS epoll poll)
 set_tests_properties(faults.timed.epoll faults.timed.poll PROPERTIES RUN_SERIAL ON)

@@ -202,3 +202,17 @@ FAULT(children, a_watcher_moves_on_to_the_next_dead_child, every_backend) {
   first->events = 0;
   expect_status(first, second, W_EXITCODE(2, 0));
 }
+
+FAULT(children, reaped_by_the_default_loop_before_the_start_on_another, every_backend) {
+  struct ev_loop* other = new_loop(0);
+  probe* any = watch_child(EV_DEFAULT, 0);
+  const pid_t children[] = {spawn_zombie(0), spawn_zombie(1), spawn_zombie(2)};
+  RUN_UNTIL(EV_DEFAULT, any->events == COUNT(children));
+  IN_CHILD {
+    probe* stranger = watch_child(other, children[0]);
+    settle(other);
+    CHECK_EQ(stranger->events, 0);
+  }
+  for (int i = 0; i < COUNT(children); i++)
+    expect_status(watch_child(other, children[i]), children[i], W_EXITCODE(i, 0));
+}

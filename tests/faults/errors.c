@@ -207,10 +207,12 @@ FAULT(errors, flags_as_people_type_them, once) {
   static const struct {
     const char* text;
     unsigned backend;
-  } readable[] = {{"2", EVBACKEND_POLL},    {" 2 ", EVBACKEND_POLL},
-                  {"0x2", EVBACKEND_POLL},  {"0X1", EVBACKEND_SELECT},
-                  {"Poll", EVBACKEND_POLL}, {"SELECT", EVBACKEND_SELECT},
-                  {"0", EVBACKEND_EPOLL},   {"select,poll", EVBACKEND_POLL}};
+  } readable[] = {
+      {"2", EVBACKEND_POLL},          {" 2 ", EVBACKEND_POLL},
+      {"0x2", EVBACKEND_POLL},        {"0X1", EVBACKEND_SELECT},
+      {"Poll", EVBACKEND_POLL},       {"SELECT", EVBACKEND_SELECT},
+      {"0", EVBACKEND_EPOLL},         {"EVBACKEND_POLL | evflag_noinotify", EVBACKEND_POLL},
+      {"select,poll", EVBACKEND_POLL}};
   capture_stderr();
   for (int i = 0; i < COUNT(readable); i++) {
     note("\"%s\"", readable[i].text);
@@ -218,7 +220,13 @@ FAULT(errors, flags_as_people_type_them, once) {
     CHECK_EQ(ev_backend(ev_loop_new(EVBACKEND_EPOLL)), readable[i].backend);
   }
   CHECK_EQ(captured_lines(), 0);
-  static const char* const nonsense[] = {"banana",   "-1", "0x", "2x", "99999999999999999999",
+  static const char* const nonsense[] = {"banana",
+                                         "a_word_that_is_far_too_long_to_be_shown_whole_\x80",
+                                         "\x80",
+                                         "-1",
+                                         "0x",
+                                         "2x",
+                                         "99999999999999999999",
                                          "\033[2J\n"};
   for (int i = 0; i < COUNT(nonsense); i++) {
     note("nonsense %d", i);

@@ -366,3 +366,18 @@ FAULT(exhaustion, a_full_address_space, every_backend) {
   expect_event(first);
   expect_working(loop);
 }
+
+FAULT(exhaustion, more_kinds_of_pending_event_than_fit_without_memory, once) {
+  struct ev_loop* loop = new_metered_loop(0);
+  probe* watchers[60];
+  heap.budget = 0;
+  for (int i = 0; i < COUNT(watchers); i++) {
+    watchers[i] = i % 10 ? new_probe(loop, EV_CHECK) : watch_timer(loop, NAN, 0.);
+    if (i % 10) ev_feed_event(loop, watchers[i], 1 << i % 24);
+  }
+  settle(loop);
+  for (int i = 0; i < COUNT(watchers); i++) {
+    CHECK_EQ(i % 10 ? watchers[i]->events : watchers[i]->errors, 1);
+    CHECK(watchers[i]->revents & (i % 10 ? 1 << i % 24 : EV_ERROR));
+  }
+}

@@ -218,3 +218,47 @@ FAULT(lost_events, a_busy_source_starves_no_other, every_backend) {
   provoke(hogs[2]);
   expect_zoo_served(&all);
 }
+
+static int timer_calls;
+static void count_timer(struct ev_loop* loop, ev_timer* timer, int revents) { timer_calls++; }
+
+FAULT(lost_events, a_few_timers_outlive_a_multitude, once) {
+  enum { count = 300000, spacing = 10000 };
+  use_metered_heap();
+  struct ev_loop* loop = new_loop(0);
+  ev_timer* timers = calloc(count, sizeof *timers);
+  NEED(timers);
+  for (int i = 0; i < count; i++) {
+    ev_timer_init(&timers[i], count_timer, 1000. + i * 1e-3, 5000.);
+    ev_timer_start(loop, &timers[i]);
+  }
+  /* Postponing and stopping leave the loop with bounds to repair, and then with a sparse table. */
+  for (int i = 0; i < count; i++) ev_timer_again(loop, &timers[i]);
+  expect_sleep(loop);
+  for (int i = 0; i < count; i++)
+    if (i % spacing) ev_timer_stop(loop, &timers[i]);
+  probe* ticker = watch_timer(loop, 0., 1e-9);
+  for (int round = 0; round < 2; round++) {
+    heap.budget = round ? unlimited : 0;
+    for (int i = 0; i < 2000; i++) expect_event(ticker);
+    ev_verify(loop);
+  }
+  CHECK_EQ(timer_calls, 0);
+  monotonic_shift_seconds = 6000;
+  settle(loop);
+  CHECK_EQ(timer_calls, count / spacing);
+}
+
+FAULT(lost_events, a_long_idle_spell_after_a_busy_one, every_backend) {
+  struct ev_loop* loop = new_loop(0);
+  probe* distant = watch_timer(loop, 1000., 0.);
+  probe* input = new_specimen(loop, EV_IO);
+  start(input);
+  for (int i = 0; i < 200; i++) provoke(input), expect_event(input);
+  ev_timer_again(loop, &distant->as.timer);
+  probe* near = watch_timer(loop, 0.15, 0.);
+  usleep(20000);
+  provoke(input);
+  expect_event(input);
+  expect_event(near);
+}

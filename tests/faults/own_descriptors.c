@@ -318,3 +318,25 @@ FAULT(own_descriptors, a_forked_daemon_closes_everything, every_backend) {
     }
   }
 }
+
+FAULT(own_descriptors, lost_before_the_first_run, every_backend) {
+  struct ev_loop* loop = EV_DEFAULT;
+  probe* watcher = watch_signal(loop, SIGUSR1);
+  for (int kind = files; kind < impostor_count; kind++) {
+    IN_CHILD {
+      note("impostor %d", kind);
+      ev_run(loop, EVRUN_NOWAIT);
+      replace_all_with(kind);
+      run_for(loop, 2e-4);
+      provoke(watcher);
+      expect_event(watcher);
+      expect_impostors_untouched(kind);
+    }
+  }
+}
+
+FAULT(own_descriptors, lost_where_marking_them_is_refused, every_backend) {
+  deny(SYS_eventfd2, SECCOMP_RET_ERRNO | ENOSYS);
+  deny_command(SYS_fcntl, F_SETSIG, SECCOMP_RET_ERRNO | EPERM);
+  daemonise_and(announce, 1 << nothing | 1 << files);
+}

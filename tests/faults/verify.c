@@ -12,14 +12,15 @@ static void expect_caught(int type, int copies, void (*damage)(probe*)) {
     ev_verify(model->loop);
     damage(&watchers[copies / 2]);
     NEED(dup2(output.writer, STDERR_FILENO) == STDERR_FILENO);
-    signal(SIGABRT, SIG_DFL);
+    /* Unlike dying, exiting saves the coverage counts. */
+    signal(SIGABRT, exit);
     ev_verify(model->loop);
     _exit(0);
   }
   int status = 0;
   char text[256] = {0};
   NEED(waitpid(child, &status, 0) == child);
-  CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
+  CHECK_EQ(status, W_EXITCODE(SIGABRT, 0));
   CHECK(read(output.reader, text, sizeof text - 1) > 0 && strstr(text, "ev_verify"));
   close(output.reader);
   close(output.writer);

@@ -1,3 +1,8 @@
+# Only there are lstat64 and its like the same functions as lstat and its like.
+if(NOT CMAKE_SIZEOF_VOID_P EQUAL 8)
+  return()
+endif()
+
 if(NOT TARGET fault_kit)
   add_subdirectory(../faults faults EXCLUDE_FROM_ALL)
 endif()
@@ -6,11 +11,13 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS seams.c)
 file(STRINGS seams.c definitions REGEX "^(SEAM|CASE)\\(")
 list(TRANSFORM definitions REPLACE "^(SEAM\\([^,]*, |CASE\\()([a-z0-9_]+),.*" "\\2" OUTPUT_VARIABLE names)
 list(APPEND names free)
+list(TRANSFORM names REPLACE "(.+)" "--redefine-sym=\\164=\\1" OUTPUT_VARIABLE aliases)
 list(TRANSFORM names REPLACE "(.+)" "--redefine-sym=\\1=seam_\\1" OUTPUT_VARIABLE renames)
 
 set(archive ${CMAKE_CURRENT_BINARY_DIR}/libev_with_seams.a)
 add_custom_command(OUTPUT ${archive} DEPENDS ev_static seams.c
-  COMMAND ${CMAKE_OBJCOPY} ${renames} $<TARGET_FILE:ev_static> ${archive})
+  COMMAND ${CMAKE_OBJCOPY} ${aliases} $<TARGET_FILE:ev_static> ${archive}
+  COMMAND ${CMAKE_OBJCOPY} ${renames} ${archive})
 
 add_executable(injection_cases seams.c workload.c ${archive})
 target_link_libraries(injection_cases PRIVATE fault_kit ${archive})

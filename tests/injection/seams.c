@@ -57,16 +57,16 @@ SEAM(int, inotify_init1, (int flags), (flags), NO_FILES, REFUSED)
 SEAM(int, inotify_add_watch, (int fd, char* path, unsigned mask), (fd, path, mask),
      ENOSPC, ENOMEM, EACCES, ENOENT, REFUSED)
 SEAM(int, inotify_rm_watch, (int fd, int watch), (fd, watch), EINVAL)
-SEAM(int, lstat64, (char* path, struct stat64* status), (path, status), ENOMEM, EACCES, EOVERFLOW)
-SEAM(int, fstat64, (int fd, struct stat64* status), (fd, status), ENOMEM)
-SEAM(int, statfs64, (char* path, struct statfs64* status), (path, status),
+SEAM(int, lstat, (char* path, struct stat* status), (path, status), ENOMEM, EACCES, EOVERFLOW)
+SEAM(int, fstat, (int fd, struct stat* status), (fd, status), ENOMEM)
+SEAM(int, statfs, (char* path, struct statfs* status), (path, status),
      ENOMEM, EIO, EINTR, EACCES, ENOSYS)
 SEAM(ssize_t, readlink, (char* path, char* text, size_t size), (path, text, size),
      ENOMEM, EIO, EACCES)
 SEAM(ssize_t, read, (int fd, void* bytes, size_t size), (fd, bytes, size), EINTR, EAGAIN)
 SEAM(ssize_t, write, (int fd, void* bytes, size_t size), (fd, bytes, size), EINTR)
-SEAM(int, fcntl64, (int fd, int command, long argument), (fd, command, argument), EPERM)
-SEAM(void*, mmap64, (void* at, size_t size, int access, int flags, int fd, off64_t offset),
+SEAM(int, fcntl, (int fd, int command, long argument), (fd, command, argument), EPERM)
+SEAM(void*, mmap, (void* at, size_t size, int access, int flags, int fd, off_t offset),
      (at, size, access, flags, fd, offset), ENOMEM, EAGAIN)
 SEAM(int, madvise, (void* at, size_t size, int advice), (at, size, advice), EINVAL, EAGAIN, REFUSED)
 SEAM(pid_t, waitpid, (pid_t child, int* status, int flags), (child, status, flags), EINTR)

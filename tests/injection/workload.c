@@ -106,6 +106,14 @@ static bool try_plan(struct plan attempt, enum workload workload) {
   return *struck;
 }
 
+/* Any other seam that the workload never reaches has lost its hold on the library. */
+static bool may_go_unused(const seam* target) {
+  const char* name = target->name;
+  const bool on_epoll = with_backend(0) & EVBACKEND_EPOLL;
+  /* These follow only another failure, or belong to another backend. */
+  return strstr("fstat nanosleep select", name) || (!on_epoll && strstr(name, "poll"));
+}
+
 void sweep(const seam* target) {
   /* Otherwise each call fails with just one of its errno values, and alone. */
   const bool thorough = getenv("INJECTION_THOROUGH");
@@ -131,5 +139,5 @@ void sweep(const seam* target) {
     }
   }
   note("%s", target->name);
-  DONE(true, "%d failures survived", runs);
+  DONE(runs > 0 || may_go_unused(target), "%d failures survived", runs);
 }

@@ -66,7 +66,9 @@ static void on_fatal(int number) {
   char text[512];
   snprintf(text, sizeof text, "FAIL: %s, at or after %s, line %d [%s]\n",
            number == SIGALRM ? "hung" : "aborted", awaited, awaited_line, current_note);
-  _exit(write(verdict_fd, text, strlen(text)) < 0 ? verdict_setup : verdict_fail);
+  const int status = write(verdict_fd, text, strlen(text)) < 0 ? verdict_setup : verdict_fail;
+  /* An alarm can interrupt anything, so that running the exit handlers would be unsafe. */
+  (number == SIGALRM ? _exit : exit)(status);
 }
 
 unsigned with_backend(unsigned flags) {

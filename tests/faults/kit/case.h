@@ -152,3 +152,5 @@ void use_metered_heap(void);
 
 /* Makes one system call give the stated seccomp result in this process from now on. */
 void deny(int number, unsigned result);
+/* The same, for calls whose second argument is `command`. */
+void deny_command(int number, unsigned command, unsigned result);

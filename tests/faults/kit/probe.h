@@ -68,7 +68,7 @@ void provoke(probe* self);
 void free_specimen(probe* self);
 
 /* Places in all_types, and among a zoo's members. */
-enum { zoo_io = 0, zoo_child = 4, zoo_idle = 6, zoo_embed = 9 };
+enum { zoo_io = 0, zoo_timer = 1, zoo_child = 4, zoo_idle = 6, zoo_embed = 9 };
 
 /* One specimen of each provokable type. */
 typedef struct zoo {

@@ -109,14 +109,23 @@ static void* metered_realloc(void* block, long size) {
 
 void use_metered_heap(void) { ev_set_allocator(metered_realloc); }
 
-void deny(int number, unsigned result) {
+static void deny_if(int number, unsigned mask, unsigned command, unsigned result) {
+  const size_t low_half = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? 4 : 0;
   struct sock_filter steps[] = {
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 4),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1]) + low_half),
+      BPF_STMT(BPF_ALU | BPF_AND | BPF_K, mask),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, command, 0, 1),
       BPF_STMT(BPF_RET | BPF_K, result),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   };
   struct sock_fprog filter = {sizeof steps / sizeof *steps, steps};
   NEED(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
        !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter));
+}
+
+void deny(int number, unsigned result) { deny_if(number, 0, 0, result); }
+void deny_command(int number, unsigned command, unsigned result) {
+  deny_if(number, ~0U, command, result);
 }
