@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "evloom/detail/call.hpp"
 #include "evloom/detail/waiter.hpp"
 #include "evloom/result.hpp"
 
@@ -73,7 +74,11 @@ class basic_channel {
   ~basic_channel() { close(); }
 
   // Waits for room. Gives result<void>, with errc::closed. If it is cancelled, nothing was sent.
-  [[nodiscard]] auto send(T message) noexcept { return send_operation(*this, std::move(message)); }
+  [[nodiscard]] send_operation send(T&& message) noexcept {
+    refuse_owning_temporary<T>();
+    return send_operation(*this, std::move(message));
+  }
+  [[nodiscard]] send_operation send(const T& message) { return send_operation(*this, T(message)); }
 
   // Gives result<T>, with errc::closed once the channel is closed and empty. If it is cancelled,
   // nothing was taken.

@@ -159,7 +159,7 @@ class [[nodiscard]] scope_operation final : public scope_base {
 // The body's locals die when it returns or throws, so what the tasks share belongs outside it.
 template <class Function, class... Arguments>
 [[nodiscard]] auto with_scope(Function&& body, Arguments&&... arguments) {
-  detail::refuse_owning_temporary<Function>();
+  detail::refuse_owning_temporaries<Function, Arguments...>();
   using stored = detail::call_for<Function, Arguments...>;
   return detail::scope_operation<stored>(
       stored(std::in_place, std::forward<Function>(body), std::forward<Arguments>(arguments)...));

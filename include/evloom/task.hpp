@@ -13,8 +13,6 @@ class task;
 
 namespace detail {
 
-class task_base;
-
 class EVLOOM_API promise_base {
  public:
   static void* operator new(std::size_t size) { return allocate_frame(size); }
@@ -40,16 +38,14 @@ class EVLOOM_API promise_base {
   template <class Operation>
   class awaiter {
    public:
-    awaiter(promise_base& promise, Operation& child) noexcept
-        : promise_(&promise), awaited_(&child) {}
+    explicit awaiter(Operation& child) noexcept : awaited_(&child) {}
     bool await_ready() const noexcept { return false; }
     bool await_suspend(std::coroutine_handle<>) const noexcept {
-      return promise_->must_suspend_for(*awaited_);
+      return suspends_parent(*awaited_);
     }
     typename Operation::value_type await_resume() const { return awaited_->take_result(); }
 
    private:
-    promise_base* promise_;
     Operation* awaited_;
   };
 
@@ -64,12 +60,14 @@ class EVLOOM_API promise_base {
     function = in_function;
     file = in_file;
     line = on_line;
-    return awaiter<std::remove_cvref_t<Operation>>(*this, operation);
+    operation.parent = owner;
+    return awaiter<std::remove_cvref_t<Operation>>(operation);
   }
 
-  bool must_suspend_for(operation& child) noexcept;
+  // Starts `child`, whose parent is a task.
+  static bool suspends_parent(operation& child) noexcept;
 
-  task_base* owner = nullptr;
+  fallible* owner = nullptr;
   operation* awaited = nullptr;
   std::coroutine_handle<> frame;
   // The latest co_await, for the task dump.
@@ -98,6 +96,7 @@ class EVLOOM_API task_base : public fallible {
   }
 
  private:
+  friend promise_base;
   phase resume() noexcept;
   phase end(phase outcome) noexcept;
   void destroy_frame() noexcept;

@@ -92,7 +92,7 @@ class [[nodiscard]] team_call final : public team_operation {
 // Cancelling withdraws a call that has not begun, and waits for one that has.
 template <class Function, class... Arguments>
 [[nodiscard]] auto in_thread(Function&& function, Arguments&&... arguments) {
-  detail::refuse_owning_temporary<Function>();
+  detail::refuse_owning_temporaries<Function, Arguments...>();
   using stored = detail::call_for<Function, Arguments...>;
   return detail::pool_call<stored>(stored(std::in_place, std::forward<Function>(function),
                                           std::forward<Arguments>(arguments)...));
@@ -103,7 +103,7 @@ template <class Function, class... Arguments>
 // Cancelling it, or an exception in one thread, cancels the task in every thread.
 template <class Function, class... Arguments>
 [[nodiscard]] auto on_threads(std::size_t count, Function&& function, Arguments&&... arguments) {
-  detail::refuse_owning_temporary<Function>();
+  detail::refuse_owning_temporaries<Function, Arguments...>();
   using stored = detail::call_for<Function, Arguments...>;
   return detail::team_call<stored>(count, stored(std::in_place, std::forward<Function>(function),
                                                  std::forward<Arguments>(arguments)...));

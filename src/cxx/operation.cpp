@@ -132,17 +132,19 @@ void promise_base::unhandled_exception() const noexcept {
   owner->failure = std::current_exception();
 }
 
-bool promise_base::must_suspend_for(operation& child) noexcept {
-  awaited = &child;
+bool promise_base::suspends_parent(operation& child) noexcept {
+  auto* const owner = static_cast<task_base*>(child.parent);
+  promise_base& promise = *owner->promise_;
+  promise.awaited = &child;
   const phase outcome = owner->launch(child, owner->pressure);
   if (outcome == phase::running) return true;
-  if (outcome == phase::cancelled) return abandoned = true;
+  if (outcome == phase::cancelled) return promise.abandoned = true;
   scheduler& host = *owner->host;
   if (--host.budget <= 0) {
     host.enqueue(child);
     return true;
   }
-  awaited = nullptr;
+  promise.awaited = nullptr;
   return false;
 }
 

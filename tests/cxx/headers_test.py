@@ -9,7 +9,9 @@ import unittest
 from pathlib import Path
 
 COMPILER, INCLUDE = sys.argv.pop(1), Path(sys.argv.pop(1))
-FLAGS = ["-std=c++20", "-fsyntax-only", "-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror"]
+WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror"]
+# libev's old function ev_loop shadows the struct of that name.
+FLAGS = ["-std=c++20", "-fsyntax-only", "-DEV_COMPAT3=0", *WARNINGS]
 
 PRELUDE = """#include <evloom/evloom.hpp>
 using namespace evloom;
@@ -42,6 +44,16 @@ class Headers(unittest.TestCase):
         for header in headers:
             done = compile_text(f"#include <evloom/{header.name}>\n")
             self.assertEqual(done.returncode, 0, done.stderr)
+
+    def test_a_temporary_aggregate_is_refused_where_it_would_be_destroyed_twice(self):
+        done = compile_text(
+            PRELUDE
+            + """struct note { std::string text; };
+            task<> f(channel<note>& c) { (void)co_await c.send(note{"x"}); }"""
+        )
+        affected = compile_text("#if defined __clang__ || __GNUC__ > 12\n#error\n#endif\n")
+        self.assertEqual("members twice" in done.stderr, affected.returncode == 0, done.stderr)
+        self.assertEqual(done.returncode != 0, affected.returncode == 0, done.stderr)
 
     def test_misuse_is_refused(self):
         for message, source in MISUSES.items():

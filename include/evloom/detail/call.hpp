@@ -45,14 +45,27 @@ class call {
 template <class Function, class... Arguments>
 using call_for = call<std::decay_t<Function>, std::unwrap_ref_decay_t<Arguments>...>;
 
-// g++ 12 destroys the captures of a temporary closure in a co_await expression twice. Closures
-// with captures are the callables that cannot be assigned.
-template <class Function>
+// g++ 12 destroys the members of a temporary closure or aggregate in a co_await expression twice.
+// No overload can tell such a temporary from std::move(name), so both are refused.
+template <class Argument>
 constexpr void refuse_owning_temporary() {
+  if constexpr (!std::is_reference_v<Argument> && !std::is_trivially_destructible_v<Argument>) {
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ <= 12
+    static_assert(!std::is_aggregate_v<Argument>,
+                  "evloom: g++ 12 would destroy this struct's members twice. Give the struct a "
+                  "constructor, or name the object and pass it without std::move.");
+#endif
+  }
+}
+
+// Closures with captures are the callables that cannot be assigned.
+template <class Function, class... Arguments>
+constexpr void refuse_owning_temporaries() {
   static_assert(std::is_reference_v<Function> || std::is_trivially_destructible_v<Function> ||
                     std::is_move_assignable_v<Function>,
                 "evloom: a temporary lambda must not own its captures here. Capture by reference, "
                 "pass the objects as arguments, or name the lambda first.");
+  (refuse_owning_temporary<Arguments>(), ...);
 }
 
 }  // namespace evloom::detail
