@@ -16,6 +16,7 @@ from pathlib import Path
 
 EXAMPLES = Path(sys.argv.pop(1))
 HOST = "127.0.0.1"
+LISTED_HOST = f"{int.from_bytes(socket.inet_aton(HOST), sys.byteorder):08X}"
 PATIENCE = 30
 
 
@@ -52,9 +53,11 @@ class ServerCase(unittest.TestCase):
     def terminate(self, server, port):
         """Returns once the server has stopped accepting."""
         server.send_signal(signal.SIGTERM)
-        listening = f":{port:04X} 00000000:0000 0A"
+        self.wait_until_unlisted(f"{LISTED_HOST}:{port:04X} 00000000:0000 0A")
+
+    def wait_until_unlisted(self, entry):
         deadline = time.monotonic() + PATIENCE
-        while listening in Path("/proc/net/tcp").read_text():
+        while entry in Path("/proc/net/tcp").read_text():
             self.assertLess(time.monotonic(), deadline)
             time.sleep(0.005)
 
@@ -89,7 +92,20 @@ class ServerCase(unittest.TestCase):
         self.assertIn(cause, done.stderr)
 
 
+def setUpModule():
+    # Its 5.5 seconds pass while the other tests run.
+    StdinTimeout.unfed = unittest.enterModuleContext(
+        subprocess.Popen(
+            [EXAMPLES / "stdin_timeout"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
+    )
+
+
 class StdinTimeout(unittest.TestCase):
+    def test_times_out(self):
+        self.assertEqual(self.unfed.wait(PATIENCE), 0)
+        self.assertEqual(self.unfed.stdout.read(), b"timeout\n")
+
     def test_sees_input(self):
         output = subprocess.check_output([EXAMPLES / "stdin_timeout"], input=b"x", timeout=PATIENCE)
         self.assertEqual(output, b"stdin ready\n")
@@ -247,13 +263,17 @@ class Httpd(ServerCase):
     def test_cuts_off_slow_clients(self):
         with (self.site / "huge").open("wb") as huge:
             huge.truncate(1 << 28)
-        self.serve("0.2")
-        silent, slow, deaf = (self.connect(self.port) for _ in range(3))
+        self.serve("1")
+        silent = self.connect(self.port)
+        slow = self.connect(self.port)
         slow.sendall(b"GET / HT")
+        deaf = self.connect(self.port)
         deaf.sendall(b"GET /huge HTTP/1.0\r\n\r\n")
+        self.assertEqual(deaf.recv(1), b"H")
         self.assertEqual(read_to_end(silent), b"")
         self.assertRegex(read_to_end(slow), rb"^HTTP/1.1 408 ")
-        time.sleep(1)
+        # Once the server has closed its end, that is no longer ESTABLISHED.
+        self.wait_until_unlisted(f":{self.port:04X} {LISTED_HOST}:{deaf.getsockname()[1]:04X} 01")
         self.assertLess(len(read_to_end(deaf)), 1 << 28)
 
     def test_drains_on_sigterm(self):
