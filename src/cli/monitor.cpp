@@ -78,7 +78,7 @@ class monitor {
   void collect(bool sweep_now, bool last) {
     const bool sweep = sweep_now || now_ns() > next_sweep_ns_;
     if (sweep) next_sweep_ns_ = now_ns() + sweep_period_ns;
-    for (loop_slot& slot : shared_.slots) {
+    for (loop_slot& slot : shared_.used_slots()) {
       if (slot.state != slot_state::live && slot.state != slot_state::closed) continue;
       // A living process can free its slot for another loop at any moment; a dead one cannot.
       const std::uint32_t id = slot.loop.id;

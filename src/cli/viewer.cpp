@@ -49,7 +49,7 @@ program_view viewer::list_watchers(std::uint64_t patience_ns) {
 
 program_view viewer::ask(std::uint32_t listing_ticket, std::uint64_t patience_ns) {
   std::map<std::uint32_t, const loop_slot*> slots;
-  for (const loop_slot& slot : shared_.slots)
+  for (const loop_slot& slot : shared_.used_slots())
     if (slot.state == slot_state::live && is_running(slot.loop.pid)) slots[slot.loop.id] = &slot;
 
   const std::uint32_t question = shared_.census_bell.rings() + 1;

@@ -143,9 +143,8 @@ session* join_session(const char* path) {
 
 // An exec keeps the process id, so the monitor cannot see that the earlier program's loops ended.
 void close_slots_from_before_exec() {
-  if (shared->loops_created == 0) return;
   const pid_t self = getpid();
-  for (loop_slot& slot : shared->slots)
+  for (loop_slot& slot : shared->used_slots())
     if (slot.state == slot_state::live && slot.loop.pid == self) slot.state = slot_state::closed;
 }
 

@@ -16,6 +16,7 @@
 #include <climits>
 #include <cstdint>
 #include <ctime>
+#include <span>
 
 namespace evloom::inspect {
 
@@ -257,6 +258,9 @@ struct session {
 
   loop_slot slots[max_loops];
   listed_watcher listing[max_listed_watchers];
+
+  // A loop takes the first free slot, so the pages of the later ones need never be touched.
+  std::span<loop_slot> used_slots() { return {slots, std::min(loops_created.load(), max_loops)}; }
 
   // One queue for each slot follows the structure, in a traced session only.
   trace_queue& trace_of(const loop_slot& slot) {
