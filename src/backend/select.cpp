@@ -1,6 +1,7 @@
 // The select(2) backend. Its sets are arrays of any length, so FD_SETSIZE is no limit.
 #include <fcntl.h>
 #include <sys/select.h>
+#include <sys/stat.h>
 
 #include <climits>
 
@@ -21,7 +22,9 @@ bool is_ignored_by_select(int fd) {
 #ifdef O_PATH
   if (flags >= 0) return flags & O_PATH;
 #endif
-  return flags < 0 && errno == EBADF;
+  // A sandbox may refuse fcntl.
+  struct stat status {};
+  return flags < 0 && fstat(fd, &status) != 0 && errno == EBADF;
 }
 
 class select_poller final : public poller {

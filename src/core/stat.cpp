@@ -92,7 +92,8 @@ bool refresh(ev_stat* watcher) {
   }
   if (watcher->path && (errno == ENOMEM || errno == EINTR)) return false;
   watcher->attr.st_nlink = 0;
-  return true;
+  // Any other failure counts as a missing file too, but can end without notice.
+  return !watcher->path || errno == ENOENT || errno == ENOTDIR;
 }
 
 void start(loop& owner, ev_stat* watcher) {

@@ -17,7 +17,7 @@ struct stat_state {
 
 void start(loop& owner, ev_stat* watcher);
 void stop(loop& owner, ev_stat* watcher);
-// Updates `attr`. False, with nothing changed, if the kernel could not answer just now.
+// Updates `attr`. False if the kernel gave no clear answer, so that it must be asked again.
 bool refresh(ev_stat* watcher);
 // Forgets the kernel's watches, and leaves them as they are.
 void close_stats(loop& owner);

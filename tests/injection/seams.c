@@ -57,7 +57,7 @@ SEAM(int, inotify_init1, (int flags), (flags), NO_FILES, REFUSED)
 SEAM(int, inotify_add_watch, (int fd, char* path, unsigned mask), (fd, path, mask),
      ENOSPC, ENOMEM, EACCES, ENOENT, REFUSED)
 SEAM(int, inotify_rm_watch, (int fd, int watch), (fd, watch), EINVAL)
-SEAM(int, lstat, (char* path, struct stat* status), (path, status), ENOMEM, EACCES, EOVERFLOW)
+SEAM(int, lstat, (char* path, struct stat* status), (path, status), ENOMEM, EACCES, EOVERFLOW, EIO)
 SEAM(int, fstat, (int fd, struct stat* status), (fd, status), ENOMEM)
 SEAM(int, statfs, (char* path, struct statfs* status), (path, status),
      ENOMEM, EIO, EINTR, EACCES, ENOSYS)
