@@ -15,7 +15,7 @@ from threading import Thread
 from bench.harness import Build, Contender, Failed, Row, Turns
 from bench.harness.servers import HOST, LOAD_CPU, Server, cpu_per_request, free_port, h2load, serve
 
-MONITOR_PERIOD_SECONDS = 0.05
+MONITOR_PERIOD_SECONDS = 0.1
 
 
 @dataclass(frozen=True)

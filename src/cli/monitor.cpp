@@ -21,7 +21,7 @@ namespace {
 
 using namespace inspect;
 
-constexpr std::uint64_t reporting_period_ns = 50 * millisecond_ns;
+constexpr std::uint64_t reporting_period_ns = 100 * millisecond_ns;
 constexpr std::uint64_t sweep_period_ns = 500 * millisecond_ns;
 constexpr std::uint64_t patience_for_a_loop_ns = 5 * second_ns;
 // A process holds no lock between its exec and the loading of the observer.
