@@ -60,6 +60,7 @@ class EVLOOM_API promise_base {
     function = in_function;
     file = in_file;
     line = on_line;
+    // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): it never sees a promise being made.
     operation.parent = owner;
     return awaiter<std::remove_cvref_t<Operation>>(operation);
   }

@@ -22,11 +22,14 @@ class child_state final : public resident {
     watcher_.data = this;
     watcher_.cb = [](struct ev_loop* loop, ev_child* fired, int events) {
       auto& self = *static_cast<child_state*>(fired->data);
-      if ((events & EV_ERROR) == 0) return self.record(fired->rstatus);
-      self.unwatch();
-      self.error_ = system_error_code(evx_last_errno(loop));
-      self.changed_.set();
-      if (self.references_ == 0) self.reap_now();
+      if ((events & EV_ERROR) != 0) {
+        self.unwatch();
+        self.error_ = system_error_code(evx_last_errno(loop));
+        self.changed_.set();
+      } else {
+        self.record(fired->rstatus);
+      }
+      if (self.references_ == 0) self.reap_and_delete();
     };
   }
 
@@ -35,12 +38,8 @@ class child_state final : public resident {
 
   void release() noexcept {
     if (--references_ != 0) return;
-    if (ended_ || !is_unreaped()) {
-      unwatch();
-      delete this;
-    } else if (host_ == nullptr) {
-      reap_now();
-    }
+    // Otherwise the watcher does it, without blocking.
+    if (host_ == nullptr || !is_unreaped()) reap_and_delete();
   }
 
   // The default loop reaps every child that nobody watches, so this is called as early as can be.
@@ -51,7 +50,6 @@ class child_state final : public resident {
     unwatch();
     error_.clear();
     changed_.reset();
-
     host_ = current;
     host_->residents.push_back(*this);
     ev_child_start(host_->native(), &watcher_);
@@ -76,9 +74,9 @@ class child_state final : public resident {
 
  private:
   void on_loop_end(bool /*destroys_native*/) noexcept override {
-    if (collect_pending()) return;
+    collect_pending();
     unwatch();
-    if (references_ == 0) reap_now();
+    if (references_ == 0) reap_and_delete();
   }
 
   bool is_unreaped() noexcept {
@@ -98,8 +96,9 @@ class child_state final : public resident {
   }
 
   // Only after SIGKILL, so the wait is short.
-  void reap_now() noexcept {
-    while (::waitpid(id(), nullptr, 0) < 0 && errno == EINTR) {
+  void reap_and_delete() noexcept {
+    unwatch();
+    while (!ended_ && ::waitpid(id(), nullptr, 0) < 0 && errno == EINTR) {
     }
     delete this;
   }
@@ -107,12 +106,9 @@ class child_state final : public resident {
   void record(int status) noexcept {
     if (WIFEXITED(status)) status_.code = WEXITSTATUS(status);
     if (WIFSIGNALED(status)) status_.signal = WTERMSIG(status);
-
     unwatch();
     ended_ = true;
-
     changed_.set();
-    if (references_ == 0) delete this;
   }
 
   ev_child watcher_{};
