@@ -234,7 +234,7 @@ FAULT(lost_events, a_few_timers_outlive_a_multitude, once) {
   }
   /* Postponing and stopping leave the loop with bounds to repair, and then with a sparse table. */
   for (int i = 0; i < count; i++) ev_timer_again(loop, &timers[i]);
-  expect_sleep(loop);
+  run_through(loop, 0.05);
   for (int i = 0; i < count; i++)
     if (i % spacing) ev_timer_stop(loop, &timers[i]);
   probe* ticker = watch_timer(loop, 0., 1e-9);

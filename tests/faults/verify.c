@@ -13,7 +13,7 @@ static void expect_caught(int type, int copies, void (*damage)(probe*)) {
     damage(&watchers[copies / 2]);
     NEED(dup2(output.writer, STDERR_FILENO) == STDERR_FILENO);
     /* Unlike dying, exiting saves the coverage counts. */
-    signal(SIGABRT, exit);
+    signal(SIGABRT, exit); /* NOLINT(bugprone-signal-handler) */
     ev_verify(model->loop);
     _exit(0);
   }

@@ -226,10 +226,11 @@ static void on_sample(struct ev_loop* unused, ev_timer* timer, int revents) {
 }
 
 static void expect_flat_usage(void) {
-  /* In a short run, a queue may reach its size, and a lazy descriptor be opened, late. */
+  /* In a short run, the first stall that makes every connection ready at once may come late, and so
+   * may the first need for the two descriptors that the loop opens lazily. */
   const bool is_long = seconds >= 60;
-  CHECK(peaks[1].heap_bytes <= peaks[0].heap_bytes * (is_long ? 1.1 : 1.5));
-  CHECK(peaks[1].other_fds <= peaks[0].other_fds + 1);
+  CHECK(peaks[1].heap_bytes <= peaks[0].heap_bytes * 1.1 + (is_long ? 0 : 192 * connection_count));
+  CHECK(peaks[1].other_fds <= peaks[0].other_fds + (is_long ? 0 : 2));
   if (is_long) CHECK(peaks[1].resident_bytes <= peaks[0].resident_bytes * 1.1);
 }
 

@@ -64,6 +64,7 @@ void awaiting(const char* what, int line) {
 
 static void on_fatal(int number) {
   char text[512];
+  /* NOLINTNEXTLINE(bugprone-signal-handler): plain strings and numbers take no lock. */
   snprintf(text, sizeof text, "FAIL: %s, at or after %s, line %d [%s]\n",
            number == SIGALRM ? "hung" : "aborted", awaited, awaited_line, current_note);
   const int status = write(verdict_fd, text, strlen(text)) < 0 ? verdict_setup : verdict_fail;

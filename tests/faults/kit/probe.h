@@ -3,7 +3,7 @@
 
 #include "case.h"
 
-#define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
+#define COUNT(array) ((int)(sizeof(array) / sizeof(__typeof__(*(array))[1])))
 
 /* Its callback also breaks the loop. Fields that ev_init leaves alone start as garbage. */
 typedef struct probe {
