@@ -110,8 +110,11 @@ static bool try_plan(struct plan attempt, enum workload workload) {
 static bool may_go_unused(const seam* target) {
   const char* name = target->name;
   const bool on_epoll = with_backend(0) & EVBACKEND_EPOLL;
-  /* These follow only another failure, or belong to another backend. */
-  return strstr("fstat nanosleep select", name) || (!on_epoll && strstr(name, "poll"));
+  /* These follow only another failure, depend on timing, or belong to another backend. */
+  static const char* const optional[] = {"fstat", "nanosleep", "ppoll", "select", "write"};
+  for (int i = 0; i < COUNT(optional); i++)
+    if (strcmp(name, optional[i]) == 0) return true;
+  return !on_epoll && strstr(name, "poll");
 }
 
 void sweep(const seam* target) {
