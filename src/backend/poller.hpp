@@ -110,9 +110,8 @@ poller* create_io_uring(poller_host& host);
 unsigned supported();
 unsigned recommended();
 // Those whose poller has a descriptor, whether built in or not.
-inline constexpr unsigned embeddable =
-    EVBACKEND_EPOLL | EVBACKEND_PORT | EVBACKEND_IOURING |
-    (EVLOOM_HAVE_LIBKQUEUE ? 0 : EVBACKEND_KQUEUE);
+inline constexpr unsigned embeddable = EVBACKEND_EPOLL | EVBACKEND_PORT | EVBACKEND_IOURING |
+                                       (EVLOOM_HAVE_LIBKQUEUE ? 0 : EVBACKEND_KQUEUE);
 
 // Opens the backend with this EVBACKEND_* bit. Returns null and sets `error` if it cannot.
 poller* open(unsigned backend, poller_host& host, int& error);

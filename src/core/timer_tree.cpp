@@ -107,7 +107,7 @@ void timer_tree::shrink() {
   smaller.armings_ = armings_;
   // A tree holds no pointer into itself, so its bytes can move.
   this->~timer_tree();
-  memcpy(static_cast<void*>(this), &smaller, sizeof smaller);
+  memcpy(static_cast<void*>(this), static_cast<void*>(&smaller), sizeof smaller);
   new (&smaller) timer_tree;
 }
 
