@@ -69,13 +69,9 @@ class EVLOOM_API result_status {
   }
 
  protected:
-  void check(std::string_view context) const {
-    if (!has_value()) throw_error(context);
-  }
-
- private:
   [[noreturn]] void throw_error(std::string_view context) const;
 
+ private:
   const std::error_category* category_ = nullptr;
   int code_ = 0;
 };
@@ -106,18 +102,18 @@ class [[nodiscard]] result : public detail::result_status {
       : value_(std::in_place, std::forward<U>(value)) {}
 
   T& value(std::string_view context = {}) & {
-    check(context);
+    if (!value_) throw_error(context);
     return *value_;
   }
   const T& value(std::string_view context = {}) const& {
-    check(context);
+    if (!value_) throw_error(context);
     return *value_;
   }
   // By value, so that `for (auto& x : f().value())` does not dangle.
   T value(std::string_view context = {}) && { return std::move(value(context)); }
 
-  T value_or(T fallback) const& { return has_value() ? *value_ : std::move(fallback); }
-  T value_or(T fallback) && { return has_value() ? std::move(*value_) : std::move(fallback); }
+  T value_or(T fallback) const& { return value_ ? *value_ : std::move(fallback); }
+  T value_or(T fallback) && { return value_ ? std::move(*value_) : std::move(fallback); }
 
   T& operator*() & { return value(); }
   const T& operator*() const& { return value(); }
@@ -135,7 +131,9 @@ class [[nodiscard]] result<void> : public detail::result_status {
   using value_type = void;
   using result_status::result_status;
 
-  void value(std::string_view context = {}) const { check(context); }
+  void value(std::string_view context = {}) const {
+    if (!has_value()) throw_error(context);
+  }
 };
 
 // Thrown in place of a single exception when several tasks under one parent have failed.

@@ -204,6 +204,29 @@ TEST(Cancellation, ACopyThatIsInterruptedAgainAndAgainDeliversEveryByte) {
   });
 }
 
+TEST(Cancellation, OfMoreReadsThanARingHoldsKeepsWhatArrivedMeanwhile) {
+  constexpr std::size_t count = 300;
+  std::vector<std::pair<connection, connection>> pairs;
+  while (pairs.size() < count) pairs.push_back(make_connection_pair().value());
+  std::size_t received = 0;
+  const auto read = [&](connection& source) -> task<> {
+    for (std::array<char, 4> buffer{};;) received += (co_await source.read_some(buffer)).value();
+  };
+  run(with_scope([&](scope& readers) -> task<> {
+    for (auto& ends : pairs) readers.spawn(read, std::ref(ends.first));
+    co_await yields(4);
+    for (std::size_t index = 0; index < count; index += 2) {
+      EXPECT_EQ(write(pairs[index].second.native(), "x", 1), 1);
+    }
+    readers.cancel();
+  }));
+  for (auto& ends : pairs) {
+    char byte = 0;
+    received += recv(ends.first.native(), &byte, 1, MSG_DONTWAIT) == 1;
+  }
+  EXPECT_EQ(received, count / 2);
+}
+
 TEST(Cancellation, OfAWriteInTheMiddleOfTheLineLeavesTheOthersWhole) {
   run_real([]() -> task<> {
     auto ends = make_connection_pair().value();

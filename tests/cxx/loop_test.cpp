@@ -305,6 +305,18 @@ TEST(Engine, AForkedChildLeavesItsParentsRingAlone) {
   loop.run(exchange_a_byte());
 }
 
+TEST(Engine, AForkedChildCanDestroyALoopWhoseReadIsStillWaiting) {
+  auto ends = make_connection_pair().value();
+  std::array<char, 1> buffer{};
+  std::optional<loop> loop(std::in_place);
+  loop->spawn([&]() -> task<> { (void)co_await ends.first.read_some(buffer); });
+  loop->run(yields(2));
+  EXPECT_TRUE(test::run_in_child([&] { loop.reset(); }));
+  ASSERT_EQ(write(ends.second.native(), "x", 1), 1);
+  loop->run();
+  EXPECT_EQ(buffer[0], 'x');
+}
+
 TEST(Engine, WatchersStillFireAfterTheBackendIsRebuiltUnderAWaitingRead) {
   run_real([]() -> task<> {
     auto [near, far] = make_connection_pair().value();

@@ -58,7 +58,9 @@ TEST(Address, ReadsWhatPeopleWrite) {
 }
 
 TEST(Address, NamesTheCauseOfARefusal) {
-  for (const auto& [text, cause] : std::initializer_list<std::pair<std::string, errc>>{
+  const std::string long_name = std::string(300, 'a').append(":80");
+  const std::string long_path(108, '/');
+  for (const auto& [text, cause] : std::initializer_list<std::pair<std::string_view, errc>>{
            {"", errc::missing_port},
            {"8080", errc::missing_port},
            {"localhost:", errc::missing_port},
@@ -72,11 +74,11 @@ TEST(Address, NamesTheCauseOfARefusal) {
            {"[::g]:80", errc::bad_host},
            {"256.1.1.1:80", errc::bad_host},
            {"a b:80", errc::bad_host},
-           {std::string("1.2.3.4\0x:80", 12), errc::bad_host},
-           {std::string(300, 'a') + ":80", errc::bad_host},
+           {std::string_view("1.2.3.4\0x:80", 12), errc::bad_host},
+           {long_name, errc::bad_host},
            {"http://localhost:80", errc::unexpected_scheme},
            {"unix:", errc::bad_path},
-           {"/" + std::string(107, 'a'), errc::bad_path},
+           {long_path, errc::bad_path},
            {"localhost:80", errc::not_numeric}}) {
     EXPECT_EQ(address::parse(text).error(), cause) << text;
   }
