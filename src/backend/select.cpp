@@ -24,7 +24,7 @@ bool is_ignored_by_select(int fd) {
 #endif
   // A sandbox may refuse fcntl.
   struct stat status {};
-  return flags < 0 && fstat(fd, &status) != 0 && errno == EBADF;
+  return flags < 0 && (errno == EBADF || fstat(fd, &status) != 0) && errno == EBADF;
 }
 
 class select_poller final : public poller {
