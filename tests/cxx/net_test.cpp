@@ -93,6 +93,7 @@ TEST(Resolve, AsksTheSystemAndNamesFailures) {
 }
 
 TEST(Resolve, ASilentNameServerHoldsUpNeitherATimeoutNorTheLoopsEnd) {
+  slow_name_released = false;
   EXPECT_EQ(run(with_timeout(5ms, connect("slow.test:80"))).error(), std::errc::timed_out);
   slow_name_released = true;
   slow_name_released.notify_all();
