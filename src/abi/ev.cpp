@@ -15,6 +15,16 @@ namespace core = evloom::core;
 using core::base;
 using core::kind;
 
+namespace {
+
+// Programs stop stopped watchers on a loop that is null or already destroyed, which libev allows.
+template <class Watcher>
+bool is_in_use(const Watcher* watcher) {
+  return watcher->active | watcher->pending;
+}
+
+}  // namespace
+
 extern "C" {
 
 // Programs take this by copy relocation, so it must stay preemptible.
@@ -114,54 +124,68 @@ void ev_once(struct ev_loop* loop, int fd, int events, ev_tstamp timeout,
 }
 
 void ev_io_start(struct ev_loop* loop, ev_io* w) noexcept { core::start(*loop, w); }
-void ev_io_stop(struct ev_loop* loop, ev_io* w) noexcept { core::stop(*loop, w); }
+void ev_io_stop(struct ev_loop* loop, ev_io* w) noexcept {
+  if (is_in_use(w)) core::stop(*loop, w);
+}
 [[gnu::flatten]] void ev_timer_start(struct ev_loop* loop, ev_timer* w) noexcept {
   core::start(*loop, w);
 }
 [[gnu::flatten]] void ev_timer_stop(struct ev_loop* loop, ev_timer* w) noexcept {
-  core::stop(*loop, w);
+  if (is_in_use(w)) core::stop(*loop, w);
 }
 void ev_periodic_start(struct ev_loop* loop, ev_periodic* w) noexcept { core::start(*loop, w); }
-void ev_periodic_stop(struct ev_loop* loop, ev_periodic* w) noexcept { core::stop(*loop, w); }
+void ev_periodic_stop(struct ev_loop* loop, ev_periodic* w) noexcept {
+  if (is_in_use(w)) core::stop(*loop, w);
+}
 void ev_signal_start(struct ev_loop* loop, ev_signal* w) noexcept { core::start(*loop, w); }
-void ev_signal_stop(struct ev_loop* loop, ev_signal* w) noexcept { core::stop(*loop, w); }
+void ev_signal_stop(struct ev_loop* loop, ev_signal* w) noexcept {
+  if (is_in_use(w)) core::stop(*loop, w);
+}
 void ev_child_start(struct ev_loop* loop, ev_child* w) noexcept { core::start(*loop, w); }
-void ev_child_stop(struct ev_loop* loop, ev_child* w) noexcept { core::stop(*loop, w); }
+void ev_child_stop(struct ev_loop* loop, ev_child* w) noexcept {
+  if (is_in_use(w)) core::stop(*loop, w);
+}
 void ev_stat_start(struct ev_loop* loop, ev_stat* w) noexcept { core::start(*loop, w); }
-void ev_stat_stop(struct ev_loop* loop, ev_stat* w) noexcept { core::stop(*loop, w); }
+void ev_stat_stop(struct ev_loop* loop, ev_stat* w) noexcept {
+  if (is_in_use(w)) core::stop(*loop, w);
+}
 void ev_embed_start(struct ev_loop* loop, ev_embed* w) noexcept { core::start(*loop, w); }
-void ev_embed_stop(struct ev_loop* loop, ev_embed* w) noexcept { core::stop(*loop, w); }
+void ev_embed_stop(struct ev_loop* loop, ev_embed* w) noexcept {
+  if (is_in_use(w)) core::stop(*loop, w);
+}
 void ev_async_start(struct ev_loop* loop, ev_async* w) noexcept { core::start(*loop, w); }
-void ev_async_stop(struct ev_loop* loop, ev_async* w) noexcept { core::stop(*loop, w); }
+void ev_async_stop(struct ev_loop* loop, ev_async* w) noexcept {
+  if (is_in_use(w)) core::stop(*loop, w);
+}
 void ev_idle_start(struct ev_loop* loop, ev_idle* w) noexcept {
   core::start_listed(*loop, base(w), kind::idle);
 }
 void ev_idle_stop(struct ev_loop* loop, ev_idle* w) noexcept {
-  core::stop_listed(*loop, base(w), kind::idle);
+  if (is_in_use(w)) core::stop_listed(*loop, base(w), kind::idle);
 }
 void ev_prepare_start(struct ev_loop* loop, ev_prepare* w) noexcept {
   core::start_listed(*loop, base(w), kind::prepare);
 }
 void ev_prepare_stop(struct ev_loop* loop, ev_prepare* w) noexcept {
-  core::stop_listed(*loop, base(w), kind::prepare);
+  if (is_in_use(w)) core::stop_listed(*loop, base(w), kind::prepare);
 }
 void ev_check_start(struct ev_loop* loop, ev_check* w) noexcept {
   core::start_listed(*loop, base(w), kind::check);
 }
 void ev_check_stop(struct ev_loop* loop, ev_check* w) noexcept {
-  core::stop_listed(*loop, base(w), kind::check);
+  if (is_in_use(w)) core::stop_listed(*loop, base(w), kind::check);
 }
 void ev_fork_start(struct ev_loop* loop, ev_fork* w) noexcept {
   core::start_listed(*loop, base(w), kind::fork);
 }
 void ev_fork_stop(struct ev_loop* loop, ev_fork* w) noexcept {
-  core::stop_listed(*loop, base(w), kind::fork);
+  if (is_in_use(w)) core::stop_listed(*loop, base(w), kind::fork);
 }
 void ev_cleanup_start(struct ev_loop* loop, ev_cleanup* w) noexcept {
   core::start_listed(*loop, base(w), kind::cleanup);
 }
 void ev_cleanup_stop(struct ev_loop* loop, ev_cleanup* w) noexcept {
-  core::stop_listed(*loop, base(w), kind::cleanup);
+  if (is_in_use(w)) core::stop_listed(*loop, base(w), kind::cleanup);
 }
 
 [[gnu::flatten]] void ev_timer_again(struct ev_loop* loop, ev_timer* w) noexcept {

@@ -19,6 +19,19 @@ FAULT(misuse, stopped_on_the_wrong_loop, every_backend) {
   expect_zoo_served(&busy);
 }
 
+FAULT(misuse, stopped_again_without_a_loop, every_backend) {
+  struct ev_loop* loop = new_loop(0);
+  for (int i = 0; i < type_count; i++) {
+    note("%s", type_name(all_types[i]));
+    probe* finished = new_specimen(loop, all_types[i]);
+    start(finished);
+    stop(finished);
+    finished->loop = NULL;
+    stop(finished);
+    CHECK(!is_active(finished) && !ev_is_pending(&finished->as.w));
+  }
+}
+
 FAULT(misuse, carried_over_from_a_destroyed_loop, every_backend) {
   zoo all = new_zoo(EV_DEFAULT);
   start_zoo(&all);
