@@ -47,9 +47,12 @@ class const_buffer {
       : data_(static_cast<const std::byte*>(data)), size_(size) {}
   const_buffer(const char* text) noexcept : const_buffer(std::string_view(text)) {}
 
-  // An array of char might hold a C string or be full of data: pass a string_view or a span.
   template <std::size_t Size>
-  const_buffer(char (&)[Size]) = delete;
+  const_buffer(char (&)[Size]) {
+    static_assert(Size == 0,
+                  "evloom: an array of char might be a C string or be full of data. Pass {array, "
+                  "size} or a std::string_view.");
+  }
 
   template <class Range>
   requires(detail::byte_like<std::remove_const_t<detail::element_of<const Range>>> &&

@@ -33,7 +33,7 @@ struct process_options {
   std::string directory{};
   // "NAME=value" entries that replace the parent's environment.
   std::optional<std::vector<std::string>> environment{};
-  // Makes the child lead a process group, so that signals from here reach its descendants too.
+  // Makes the child lead a process group, so that kill and the destructor reach its descendants.
   bool own_group = false;
 };
 
@@ -66,7 +66,7 @@ class EVLOOM_API process {
 
   // May be awaited any number of times. Cancelling it leaves the child running.
   task<result<exit_status>> wait();
-  // Does nothing once the child has ended.
+  // Once the child has ended, this reaches only what is left of its own group.
   result<void> kill(int signal = SIGTERM) noexcept;
   pid_t id() const noexcept;
 

@@ -33,6 +33,8 @@ enum class errc {
   not_numeric,
   host_not_found,
   resolver_failed,
+  // Also equal to std::errc::timed_out.
+  timed_out,
 };
 
 EVLOOM_API const std::error_category& error_category() noexcept;

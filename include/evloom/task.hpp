@@ -56,7 +56,8 @@ class EVLOOM_API promise_base {
     static_assert(awaitable<std::remove_cvref_t<Operation>>,
                   "evloom: a task can await only tasks and evloom's own operations");
     static_assert(!std::is_reference_v<Operation>,
-                  "evloom: awaiting consumes a task, so write co_await std::move(name)");
+                  "evloom: await an operation in the expression that makes it. If all that it "
+                  "refers to is still alive, write co_await std::move(name).");
     function = in_function;
     file = in_file;
     line = on_line;

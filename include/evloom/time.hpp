@@ -83,7 +83,7 @@ class [[nodiscard]] limited_operation final : public timed_operation {
 
   value_type take_result() {
     rethrow_failure();
-    if (inner_.state != phase::done) return std::errc::timed_out;
+    if (inner_.state != phase::done) return errc::timed_out;
     if constexpr (std::is_void_v<typename Operation::value_type>) {
       inner_.take_result();
       return {};
@@ -110,7 +110,7 @@ class [[nodiscard]] limited_operation final : public timed_operation {
   return detail::sleep_operation(end);
 }
 
-// Cancels `operation` when the time is up, and then gives std::errc::timed_out. An operation that
+// Cancels `operation` when the time is up, and then gives errc::timed_out. An operation that
 // finishes even so keeps its result. A T becomes a result<T>; a result<T> stays one.
 template <awaitable Operation>
 [[nodiscard]] auto with_timeout(duration limit, Operation operation) {

@@ -24,7 +24,8 @@ constexpr io_events operator|(io_events left, io_events right) noexcept {
 class EVLOOM_API io_watcher final : public detail::watcher_of<ev_io, ev_io_start, ev_io_stop> {
  public:
   template <class Callback>
-  io_watcher(loop& owner, int descriptor, io_events events, Callback callback) : watcher_of(owner) {
+  [[nodiscard]] io_watcher(loop& owner, int descriptor, io_events events, Callback callback)
+      : watcher_of(owner) {
     store<io_watcher>(std::move(callback));
     restart(descriptor, events);
   }
@@ -47,13 +48,13 @@ class EVLOOM_API timer_watcher final
     : public detail::watcher_of<ev_timer, ev_timer_start, ev_timer_stop> {
  public:
   template <class Callback>
-  timer_watcher(loop& owner, duration delay, duration interval, Callback callback)
+  [[nodiscard]] timer_watcher(loop& owner, duration delay, duration interval, Callback callback)
       : watcher_of(owner) {
     store<timer_watcher>(std::move(callback));
     restart(delay, interval);
   }
   template <class Callback>
-  timer_watcher(loop& owner, duration delay, Callback callback)
+  [[nodiscard]] timer_watcher(loop& owner, duration delay, Callback callback)
       : timer_watcher(owner, delay, duration::zero(), std::move(callback)) {}
 
   void restart(duration delay, duration interval = duration::zero()) noexcept;
@@ -75,13 +76,13 @@ class EVLOOM_API periodic_watcher final
     : public detail::watcher_of<ev_periodic, ev_periodic_start, ev_periodic_stop> {
  public:
   template <class Callback>
-  periodic_watcher(loop& owner, wall_time when, duration interval, Callback callback)
+  [[nodiscard]] periodic_watcher(loop& owner, wall_time when, duration interval, Callback callback)
       : watcher_of(owner) {
     store<periodic_watcher>(std::move(callback));
     restart(when, interval);
   }
   template <class Callback>
-  periodic_watcher(loop& owner, wall_time when, Callback callback)
+  [[nodiscard]] periodic_watcher(loop& owner, wall_time when, Callback callback)
       : periodic_watcher(owner, when, duration::zero(), std::move(callback)) {}
 
   void restart(wall_time when, duration interval = duration::zero()) noexcept;
@@ -95,7 +96,7 @@ class EVLOOM_API periodic_watcher final
 class signal_watcher final : public detail::watcher_of<ev_signal, ev_signal_start, ev_signal_stop> {
  public:
   template <class Callback>
-  signal_watcher(loop& owner, int number, Callback callback) : watcher_of(owner) {
+  [[nodiscard]] signal_watcher(loop& owner, int number, Callback callback) : watcher_of(owner) {
     store<signal_watcher>(std::move(callback));
     native_watcher_.signum = number;
     start();
@@ -116,7 +117,7 @@ struct child_change {
 class child_watcher final : public detail::watcher_of<ev_child, ev_child_start, ev_child_stop> {
  public:
   template <class Callback>
-  child_watcher(loop& owner, pid_t pid, Callback callback) : watcher_of(owner) {
+  [[nodiscard]] child_watcher(loop& owner, pid_t pid, Callback callback) : watcher_of(owner) {
     store<child_watcher>(std::move(callback));
     native_watcher_.pid = pid;
     start();
@@ -139,7 +140,7 @@ struct file_change {
 class stat_watcher final : public detail::watcher_of<ev_stat, ev_stat_start, ev_stat_stop> {
  public:
   template <class Callback>
-  stat_watcher(loop& owner, std::string path, Callback callback)
+  [[nodiscard]] stat_watcher(loop& owner, std::string path, Callback callback)
       : watcher_of(owner), path_(std::move(path)) {
     store<stat_watcher>(std::move(callback));
     ev_stat_set(&native_watcher_, path_.c_str(), 0.);
@@ -207,11 +208,11 @@ class EVLOOM_API embed_watcher final
     : public detail::watcher_of<ev_embed, ev_embed_start, ev_embed_stop> {
  public:
   template <class Callback>
-  embed_watcher(loop& owner, loop& inner, Callback callback) : watcher_of(owner) {
+  [[nodiscard]] embed_watcher(loop& owner, loop& inner, Callback callback) : watcher_of(owner) {
     store<embed_watcher>(std::move(callback));
     embed(inner);
   }
-  embed_watcher(loop& owner, loop& inner) : embed_watcher(owner, inner, [] {}) {}
+  [[nodiscard]] embed_watcher(loop& owner, loop& inner) : embed_watcher(owner, inner, [] {}) {}
 
  private:
   friend watcher;

@@ -63,9 +63,11 @@ class child_state final : public resident {
     return status_;
   }
 
-  // The number of a child that has been reaped may be another process's by now.
+  // The number of a child that has been reaped may be another process's by now. It is not given
+  // out again while its group has members, so if a process has it, the group is gone.
   result<void> send(int signal) noexcept {
-    if (ended_ || !is_unreaped()) return {};
+    const bool reaped = ended_ || !is_unreaped();
+    if (reaped && (!leads_group_ || ::getpgid(id()) >= 0)) return {};
     if (::kill(leads_group_ ? -id() : id(), signal) != 0 && errno != ESRCH) {
       return system_error_code();
     }

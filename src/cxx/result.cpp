@@ -31,8 +31,14 @@ class library_category final : public std::error_category {
       case errc::not_numeric: return "a name needs the resolver: use resolve, not parse";
       case errc::host_not_found: return "the host name is unknown";
       case errc::resolver_failed: return "the name could not be looked up just now";
+      case errc::timed_out: return "the time limit ran out";
     }
     return "unknown error";
+  }
+
+  std::error_condition default_error_condition(int code) const noexcept override {
+    if (static_cast<errc>(code) == errc::timed_out) return std::errc::timed_out;
+    return {code, *this};
   }
 };
 

@@ -27,6 +27,8 @@ MISUSES = {
     "write co_await std::move": "task<> d() { auto t = work(1); co_await t; }",
     "only tasks and evloom's own": "task<> e() { co_await std::suspend_always(); }",
     "must not own its captures": "task<> f(std::string s) { co_await in_thread([s] {}); }",
+    "might be a C string": "void i(connection& c) { char b[4]{}; (void)c.write_all(b); }",
+    "nodiscard": "void j(loop& l) { timer_watcher(l, std::chrono::seconds(1), [] {}); }",
     "cannot be a task": "void g(loop& l) { idle_watcher w(l, [] { return work(1); }); }",
     "at most 64 bytes": "void h(loop& l, std::array<int, 99> x) { idle_watcher w(l, [x] {}); }",
 }

@@ -24,7 +24,7 @@ struct text_stream {
 
 static_assert(stream<connection> && stream<file> && stream<byte_stream>);
 static_assert(readable_stream<buffered_reader> && !writable_stream<text_stream>);
-static_assert(!std::is_constructible_v<const_buffer, char (&)[4]>);
+
 static_assert(!std::is_constructible_v<mutable_buffer, const std::string&>);
 
 task<> write_and_close(byte_stream& sink, const std::string& bytes) {
@@ -250,6 +250,19 @@ TEST(Process, KillReachesTheWholeGroup) {
     EXPECT_EQ(end.error(), errc::end_of_stream);
     EXPECT_EQ(status->signal, SIGKILL);
     EXPECT_FALSE(status->success());
+  });
+}
+
+TEST(Process, AGroupIsKilledEvenAfterItsLeaderHasEnded) {
+  run_real([]() -> task<> {
+    const strings command{"sh", "-c", "sleep 100 &"};
+    std::optional<process> child =
+        process::spawn(command, {.output = stdio::pipe, .own_group = true}).value();
+    byte_stream output = std::move(child->output());
+    (co_await child->wait()).value();
+    child.reset();
+    const std::string rest = co_await read_everything(output);
+    EXPECT_EQ(rest, "");
   });
 }
 

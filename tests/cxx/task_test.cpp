@@ -178,7 +178,7 @@ TEST(Timeout, FlattensResultsAndNests) {
     const result<int> in_time = co_await with_timeout(2s, value_after(1s, 5));
     EXPECT_EQ(*in_time, 5);
     const result<int> inner = co_await with_timeout(9s, with_timeout(1s, value_after(2s, 5)));
-    EXPECT_EQ(inner.error(), std::errc::timed_out);
+    EXPECT_EQ(inner.error(), errc::timed_out);
     const result<int> outer =
         co_await with_deadline(loop_clock::now() + 1s, with_timeout(9s, value_after(2s, 5)));
     EXPECT_EQ(outer.error(), std::errc::timed_out);

@@ -128,7 +128,8 @@ template <class Native, auto Start, auto Stop>
 class plain_watcher : public watcher_of<Native, Start, Stop> {
  public:
   template <class Callback>
-  plain_watcher(loop& owner, Callback callback) : watcher_of<Native, Start, Stop>(owner) {
+  [[nodiscard]] plain_watcher(loop& owner, Callback callback)
+      : watcher_of<Native, Start, Stop>(owner) {
     this->template store<plain_watcher>(std::move(callback));
     Start(this->loop_, this->native());
   }
