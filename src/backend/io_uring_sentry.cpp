@@ -37,6 +37,8 @@ int io_uring_sentry::open() {
     fd_.close();
     return error;
   }
+  // ThreadSanitizer does not see liburing map memory, which another thread's ring may have had.
+  static_cast<void>(teardowns_end.load(std::memory_order_acquire));
   // liburing must never close the descriptor, because the number may be the program's by then.
   ring_.ring_fd = ring_.enter_ring_fd = -1;
   for (unsigned index = 0; index < ring_entries; ++index) ring_.sq.array[index] = index;
@@ -46,10 +48,10 @@ int io_uring_sentry::open() {
 
 void io_uring_sentry::close() {
   if (!fd_.is_open()) return;
+  teardowns_end.exchange(whole_seconds() + longest_teardown_seconds, std::memory_order_release);
   io_uring_queue_exit(&ring_);
   fd_.close();
   polling_ = false;
-  teardowns_end.store(whole_seconds() + longest_teardown_seconds, std::memory_order_relaxed);
 }
 
 bool io_uring_sentry::teardown_is_pending() {
