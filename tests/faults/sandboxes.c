@@ -38,11 +38,11 @@ static void serve_in_each_way(void (*enter_sandbox)(int)) {
   }
 }
 
-#define SANDBOX(name, scope, ...)                                                      \
-  static void enter_##name(int errnum) {                                               \
-    static const int calls[] = {__VA_ARGS__};                                          \
-    for (int i = 0; i < COUNT(calls); i++) deny(calls[i], SECCOMP_RET_ERRNO | errnum); \
-  }                                                                                    \
+#define SANDBOX(name, scope, ...)                                                   \
+  static void enter_##name(int errnum) {                                            \
+    static const int calls[] = {__VA_ARGS__, -1};                                   \
+    for (int i = 0; calls[i] >= 0; i++) deny(calls[i], SECCOMP_RET_ERRNO | errnum); \
+  }                                                                                 \
   FAULT(sandboxes, name, scope) { serve_in_each_way(enter_##name); }
 
 #define RING_CALLS SYS_io_uring_setup, SYS_io_uring_enter, SYS_io_uring_register
