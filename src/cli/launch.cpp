@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <cerrno>
@@ -31,17 +32,29 @@ void direct_loader(const program& target, const std::string& folder,
   prepend("LD_LIBRARY_PATH", usable);
   prepend("LD_PRELOAD", usable + observer_name);
   if (target.links_libev && target.has_rpath) prepend("LD_PRELOAD", usable + "/libev.so.4");
-  // The runtime insists on being first only so that nothing else replaces malloc. We do not.
-  if (target.links_asan) prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
+  // Any descendant may use AddressSanitizer, whose runtime insists on being first only so that
+  // nothing else replaces malloc. We do not.
+  prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
 }
 
-[[noreturn]] void execute(const program& target, std::vector<std::string> command) {
+[[noreturn]] void execute(const program& target, std::vector<std::string> command,
+                          inspect::session* shared) {
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
   for (std::string& argument : command) arguments.push_back(argument.data());
   arguments.push_back(nullptr);
+  if (shared) shared->program_pid = getpid();
   execvp(target.path.c_str(), arguments.data());
-  throw system_failure("cannot run '" + command[0] + "'", errno == ENOENT ? 127 : 126);
+
+  const int error = errno;
+  if (shared) shared->failed_to_start = true;
+  const std::string start = "cannot run '" + command[0] + "': ";
+  if (error != ENOENT) throw failure(start + std::strerror(error), not_executable_status);
+  // The file itself was found.
+  const bool named = !target.interpreter.empty() && access(target.interpreter.c_str(), F_OK) != 0;
+  throw failure(start + (named ? "its interpreter '" + target.interpreter + "'" : "its loader") +
+                    " does not exist",
+                not_found_status);
 }
 
 // Returns the program's wait status.
@@ -50,7 +63,11 @@ int pass_on_signals(pid_t child, const sigset_t& signals) {
     siginfo_t info{};
     if (sigwaitinfo(&signals, &info) < 0) continue;
     int status = 0;
-    if (waitpid(child, &status, WNOHANG) == child) return status;
+    if (waitpid(child, &status, WNOHANG | WUNTRACED) == child) {
+      if (!WIFSTOPPED(status)) return status;
+      // The shell watches only this process. Whoever sends SIGSTOP would not continue it.
+      if (WSTOPSIG(status) == SIGTSTP) std::raise(SIGTSTP);
+    }
     // The terminal signals the whole process group, except that a hang-up goes to the leader.
     const bool from_a_process = info.si_code <= 0 && info.si_pid != child;
     if (from_a_process || (info.si_signo == SIGHUP && getsid(0) == getpid()))
@@ -92,17 +109,25 @@ int pass_on_signals(pid_t child, const sigset_t& signals) {
     if (getppid() != parent) _exit(setup_status);
     std::signal(SIGCHLD, original_reaping);
     sigprocmask(SIG_SETMASK, &original_mask, nullptr);
-    shared.program_pid = getpid();
-    execute(target, command);
+    execute(target, command, &shared);
   }
 
   // Whoever shares a pipe with the program should see it close when the program closes it.
   close(STDIN_FILENO);
   close(STDOUT_FILENO);
+  closefrom(STDERR_FILENO + 1);
   const int status = pass_on_signals(child, signals);
   shared.program_exiting = true;
   shared.flush();
   end_like(status);
+}
+
+// Any number of writers can share a terminal or /dev/null.
+bool would_mix(int fd, int other_fd) {
+  struct stat file {};
+  struct stat other {};
+  return fstat(fd, &file) == 0 && fstat(other_fd, &other) == 0 && !S_ISCHR(file.st_mode) &&
+         file.st_dev == other.st_dev && file.st_ino == other.st_ino;
 }
 
 descriptor open_trace(const launch_request& request) {
@@ -113,6 +138,11 @@ descriptor open_trace(const launch_request& request) {
   // Were a standard stream closed, the file would take its place.
   if (file) file = descriptor(fcntl(file.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
   if (!file) throw system_failure("cannot write the trace to '" + path + "'", setup_status);
+  if (would_mix(file.get(), STDERR_FILENO))
+    throw failure("cannot write the trace to '" + path + "': standard error goes there too",
+                  setup_status);
+  if (would_mix(file.get(), STDOUT_FILENO) && dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
+    close(STDOUT_FILENO);
   return file;
 }
 
@@ -141,7 +171,8 @@ void launch(const launch_request& request) {
   const program target = examine_program(request.command[0]);
   const std::string folder = library_folder();
   if (!target.obstacle.empty()) say(target.obstacle);
-  if (target.refuses_preloading && !request.options.trace) execute(target, request.command);
+  if (target.refuses_preloading && !request.options.trace)
+    execute(target, request.command, nullptr);
 
   const bool use_is_unknown = !target.links_libev && target.obstacle.empty();
   const monitor_handle monitor = start_monitor(
@@ -150,8 +181,7 @@ void launch(const launch_request& request) {
   // The C++ API's io_uring engine does its I/O past the loop, which would jump while that goes on.
   if (request.options.virtual_time) setenv("EVLOOM_ENGINE", "readiness", 1);
   if (request.options.trace) supervise(target, request.command, *monitor.memory);
-  monitor.memory->program_pid = getpid();
-  execute(target, request.command);
+  execute(target, request.command, monitor.memory);
 }
 
 }  // namespace evloom::cli

@@ -5,9 +5,11 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <clocale>
+#include <sstream>
 
 #include "cli/backends.hpp"
 #include "cli/commands.hpp"
+#include "cli/table.hpp"
 #include "cli/text.hpp"
 
 namespace evloom::cli {
@@ -75,6 +77,13 @@ std::string text_given(const CLI::App& command, const char* name) {
   return command.get_option(name)->results().back();
 }
 
+// CLI11 accepts --flag=off, and counts the flag as given.
+bool flag_given(const CLI::App& command, const std::string& name) {
+  for (const std::string& value : command.get_option(name)->results())
+    if (value != "true") throw failure(name + " takes no value", usage_status);
+  return command.count(name) > 0;
+}
+
 CLI::App& add_launcher(CLI::App& app, const char* name, const char* help, const char* footer) {
   CLI::App& command = *app.add_subcommand(name, help)->footer(footer)->prefix_command();
   add_text(command, "--backend", "NAME", "Use this backend, whatever the program asks for");
@@ -106,7 +115,7 @@ inspect::settings settings_given(const CLI::App& command) {
     options.stall_ns = parse_duration_ns("--stall", text_given(command, "--stall"));
     if (options.stall_ns == 0) throw failure("--stall: the limit must be above 0", usage_status);
   }
-  options.virtual_time = command.count("--virtual-time") > 0;
+  options.virtual_time = flag_given(command, "--virtual-time");
   options.fixed_io_wait = command.count("--io-wait") > 0;
   if (options.fixed_io_wait)
     options.io_wait_ns = parse_duration_ns("--io-wait", text_given(command, "--io-wait"));
@@ -161,7 +170,10 @@ int run_command(int argc, char** argv) {
   try {
     app.parse(static_cast<int>(separator - argv), argv);
   } catch (const CLI::Success& request) {
-    return app.exit(request);
+    std::ostringstream text;
+    app.exit(request, text);
+    print_text(text.str());
+    return 0;
   } catch (const CLI::ParseError& error) {
     const std::vector<CLI::App*> chosen = app.get_subcommands();
     if (chosen.empty() && !first.starts_with('-'))
@@ -180,9 +192,9 @@ int run_command(int argc, char** argv) {
                                     : inspect::second_ns;
     if (interval_ns < shortest_interval_ns)
       throw failure("--interval: the shortest is 50ms", usage_status);
-    show_top(pid_given(top), interval_ns, top.count("--once") > 0);
+    show_top(pid_given(top), interval_ns, flag_given(top, "--once"));
   } else if (watchers) {
-    show_watchers(pid_given(watchers), watchers.count("--json") > 0);
+    show_watchers(pid_given(watchers), flag_given(watchers, "--json"));
   } else if (info) {
     show_info();
   } else {

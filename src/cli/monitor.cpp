@@ -82,7 +82,7 @@ class monitor {
       if (slot.state != slot_state::live && slot.state != slot_state::closed) continue;
       // A living process can free its slot for another loop at any moment; a dead one cannot.
       const std::uint32_t id = slot.loop.id;
-      const bool died = last || (sweep && !is_running(slot.loop.pid));
+      const bool died = last || (sweep && !is_running(slot.loop.pid)) || left_by_exec(slot.loop);
       const slot_state state = slot.state;
       if (slot.loop.id != id || (state != slot_state::live && state != slot_state::closed))
         continue;
@@ -94,8 +94,15 @@ class monitor {
     if (trace_) trace_->write_out(shared_.loops_without_slot);
   }
 
+  // A callback that executes a program without the observer would seem to run for ever.
+  bool left_by_exec(const loop_record& loop) const {
+    const std::uint64_t since = loop.calling_since_ns.get();
+    return stalls_ && since != 0 && now_ns() > since + request_.options.stall_ns &&
+           has_no_session(loop.pid);
+  }
+
   void check_for_use(bool last) {
-    if (shared_.loops_created != 0) request_.use_is_unknown = false;
+    if (shared_.loops_created != 0 || shared_.failed_to_start) request_.use_is_unknown = false;
     if (!request_.use_is_unknown) return;
     const char* verdict = nullptr;
     if (last || (shared_.program_exiting && !shared_.forked)) {
@@ -159,11 +166,14 @@ void let_go(int kept, int also_kept) {
   setsid();
   prctl(PR_SET_NAME, "evloom-monitor");
   // A signal meant for the whole service should end the program first, and the monitor after it.
-  for (const int number : {SIGHUP, SIGINT, SIGTERM, SIGPIPE, SIGXFSZ}) std::signal(number, SIG_IGN);
+  sigset_t all_signals;
+  sigfillset(&all_signals);
+  sigprocmask(SIG_SETMASK, &all_signals, nullptr);
   to_command = descriptor(fcntl(to_command.get(), F_DUPFD, STDERR_FILENO + 1));
   let_go(to_command.get(), request.trace.get());
   try {
     const descriptor first_process(static_cast<int>(syscall(SYS_pidfd_open, first, 0)));
+    if (!first_process && errno == ESRCH) _exit(0);
     if (!first_process) throw system_failure("cannot watch the program: pidfd_open");
     const descriptor folder(open(request.library_folder.c_str(), O_PATH | O_DIRECTORY));
     if (!folder) throw system_failure("cannot open " + request.library_folder);

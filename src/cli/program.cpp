@@ -16,9 +16,6 @@
 namespace evloom::cli {
 namespace {
 
-constexpr int not_executable_status = 126;
-constexpr int not_found_status = 127;
-
 class elf_file {
  public:
   explicit elf_file(const std::string& path) : file_(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
@@ -59,9 +56,7 @@ class elf_file {
         found.has_rpath |= entry.d_tag == DT_RPATH;
         if (entry.d_tag != DT_NEEDED) continue;
         const char* needed = elf_strptr(elf_.get(), header.sh_link, entry.d_un.d_val);
-        const std::string_view name = needed ? needed : "";
-        found.links_libev |= name == "libev.so.4";
-        found.links_asan |= name.starts_with("libasan.so");
+        found.links_libev |= needed && std::strcmp(needed, "libev.so.4") == 0;
       }
     }
   }
@@ -101,6 +96,15 @@ std::string find_on_path(const std::string& name) {
                 error == ENOENT ? not_found_status : not_executable_status);
 }
 
+// The kernel does not take a carriage return for a space, so it is part of the name.
+std::string interpreter_of(const std::string& script) {
+  const descriptor file(open(script.c_str(), O_RDONLY | O_CLOEXEC));
+  char start[256] = {};
+  if (read(file.get(), start, sizeof start - 1) < 0 || std::strncmp(start, "#!", 2) != 0) return "";
+  const char* name = start + 2 + std::strspn(start + 2, " \t");
+  return {name, std::strcspn(name, " \t\n")};
+}
+
 // What makes the kernel set AT_SECURE for this user, or null.
 const char* privilege_gained(const std::string& path) {
   struct stat status {};
@@ -122,7 +126,10 @@ program examine_program(const std::string& name) {
   found.path = find_on_path(name);
   const elf_file elf(found.path);
   const bool is_script = !elf && access(found.path.c_str(), R_OK) == 0;
-  if (is_script) return found;
+  if (is_script) {
+    found.interpreter = interpreter_of(found.path);
+    return found;
+  }
 
   std::string cause;
   if (const char* privilege = privilege_gained(found.path)) {

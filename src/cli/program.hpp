@@ -5,14 +5,18 @@
 
 namespace evloom::cli {
 
+inline constexpr int not_executable_status = 126;
+inline constexpr int not_found_status = 127;
+
 struct program {
   std::string path;
+  // What a script names after "#!".
+  std::string interpreter;
   // Why evloom cannot get inside, as a whole sentence; empty if nothing is against it.
   std::string obstacle;
   // The loader would ignore the request, or complain about it.
   bool refuses_preloading = false;
   bool links_libev = false;
-  bool links_asan = false;
   // DT_RPATH, unlike DT_RUNPATH, comes before LD_LIBRARY_PATH.
   bool has_rpath = false;
 };

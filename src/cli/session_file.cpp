@@ -1,5 +1,6 @@
 #include "cli/session_file.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -8,6 +9,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <memory>
 #include <optional>
 
 #include "cli/text.hpp"
@@ -16,6 +18,10 @@ namespace evloom::cli {
 namespace {
 
 using inspect::session;
+
+// A viewer may be started in the same breath as the program, which is given this long to get going.
+constexpr std::uint64_t start_up_ns = 2 * inspect::second_ns;
+constexpr useconds_t start_up_poll_us = 10'000;
 
 // Nothing, with errno set, if it cannot be read.
 std::optional<std::string> read_process_file(pid_t pid, const char* name) {
@@ -29,6 +35,47 @@ std::optional<std::string> read_process_file(pid_t pid, const char* name) {
     if (count == 0) return text;
     text.append(block, count);
   }
+}
+
+// Once the main thread has ended, only the other threads show the mappings.
+std::optional<std::string> read_maps(pid_t pid) {
+  std::optional<std::string> maps = read_process_file(pid, "maps");
+  if (maps ? !maps->empty() : errno != ESRCH && errno != ENOENT) return maps;
+  const std::unique_ptr<DIR, int (*)(DIR*)> threads(opendir(format("/proc/%d/task", pid).c_str()),
+                                                    closedir);
+  while (const dirent* thread = threads ? readdir(threads.get()) : nullptr) {
+    maps = read_process_file(pid, format("task/%s/maps", thread->d_name).c_str());
+    if (maps && !maps->empty()) return maps;
+  }
+  return "";
+}
+
+// Empty if no session is mapped.
+std::string session_path_in(const std::string& maps) {
+  const std::string name = std::string(" ") + inspect::session_link_prefix;
+  const std::size_t at = maps.find(name);
+  if (at == std::string::npos) return "";
+  char* dot = nullptr;
+  const long monitor = std::strtol(maps.c_str() + at + name.size(), &dot, 10);
+  const long number = *dot == '.' ? std::strtol(dot + 1, nullptr, 10) : -1;
+  return public_path(static_cast<pid_t>(monitor), static_cast<int>(number));
+}
+
+bool is_starting_up(pid_t pid) {
+  const std::string status = read_process_file(pid, "stat").value_or("");
+  // The start time is the 20th field after the name, which may itself hold spaces.
+  std::size_t at = status.rfind(')');
+  for (int field = 0; field < 20 && at != std::string::npos; ++field) at = status.find(' ', at + 1);
+  if (at == std::string::npos) return false;
+  const std::uint64_t tick_ns = inspect::second_ns / sysconf(_SC_CLK_TCK);
+  const std::uint64_t started_ns = std::strtoull(status.c_str() + at, nullptr, 10) * tick_ns;
+  return inspect::now_ns(CLOCK_BOOTTIME) - started_ns < start_up_ns && is_running(pid);
+}
+
+bool has_run_a_loop(session& shared) {
+  return std::ranges::any_of(shared.used_slots(), [](const inspect::loop_slot& slot) {
+    return slot.state == inspect::slot_state::live && slot.loop.iterations.get() > 0;
+  });
 }
 
 session* map(int fd, std::size_t size) {
@@ -75,21 +122,29 @@ session_file session_file::open(const std::string& path) {
 }
 
 session_file session_file::of_process(pid_t pid) {
-  if (!is_running(pid)) throw failure(format("there is no process %d", pid));
-  const std::optional<std::string> maps = read_process_file(pid, "maps");
-  if (!maps)
-    throw system_failure(
-        format("cannot inspect process %d, as only the user it runs as or root may", pid));
+  for (;; usleep(start_up_poll_us)) {
+    const bool may_still_join = is_starting_up(pid);
+    if (!is_running(pid)) throw failure(format("there is no process %d", pid));
+    const std::optional<std::string> maps = read_maps(pid);
+    if (!maps)
+      throw system_failure(
+          format("cannot inspect process %d, as only the user it runs as or root may", pid));
 
-  const std::string name = std::string(" ") + inspect::session_link_prefix;
-  const std::size_t at = maps->find(name);
-  if (at == std::string::npos)
-    throw failure(format(
-        "process %d was not started with 'evloom run', or the loader kept evloom out of it", pid));
-  char* dot = nullptr;
-  const long monitor = std::strtol(maps->c_str() + at + name.size(), &dot, 10);
-  const long number = *dot == '.' ? std::strtol(dot + 1, nullptr, 10) : -1;
-  return open(public_path(static_cast<pid_t>(monitor), static_cast<int>(number)));
+    if (const std::string path = session_path_in(*maps); !path.empty()) {
+      session_file file = open(path);
+      while (!has_run_a_loop(*file.memory) && is_starting_up(pid)) usleep(start_up_poll_us);
+      return file;
+    }
+    if (!may_still_join)
+      throw failure(format(
+          "process %d was not started with 'evloom run', or the loader kept evloom out of it",
+          pid));
+  }
+}
+
+bool has_no_session(pid_t pid) {
+  const std::optional<std::string> maps = read_maps(pid);
+  return maps && !maps->empty() && session_path_in(*maps).empty();
 }
 
 bool is_running(pid_t pid) {

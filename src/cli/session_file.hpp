@@ -15,12 +15,15 @@ struct session_file {
   // For the monitor: the file's name tells viewers which process holds it, and where.
   static session_file create(const inspect::settings& options);
   static session_file open(const std::string& path);
-  // The session that a process has mapped.
+  // The session that a process has mapped. Waits for one that has only just started.
   static session_file of_process(pid_t pid);
 };
 
 // The path by which other processes reach one of this process's descriptors.
 std::string public_path(pid_t pid, int fd);
+
+// False if that cannot be told.
+bool has_no_session(pid_t pid);
 
 // False for a zombie too.
 bool is_running(pid_t pid);

@@ -108,6 +108,7 @@ bool take_declaration(std::optional<Dwarf_Die> function, function_name& found) {
 
 struct position {
   std::string path;
+  std::uint64_t build_id;
   std::uint64_t offset;
 };
 
@@ -116,25 +117,19 @@ position locate(const inspect::loop_slot& slot, std::uint64_t address) {
   for (std::uint64_t i = 0; i < count; ++i) {
     const inspect::module_record& module = slot.modules[i];
     if (module.start <= address && address < module.end)
-      return {text_of(module.path), address - module.bias};
+      return {text_of(module.path), module.build_id, address - module.bias};
   }
-  return {"", address};
+  return {"", 0, address};
 }
 
 }  // namespace
 
 class symbols::object_file {
  public:
-  explicit object_file(const std::string& path) : path_(path), dwfl_(dwfl_begin(&finders)) {
-    descriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
-    if (!file || !dwfl_) return;
-    module_ = dwfl_report_elf(dwfl_, path.c_str(), path.c_str(), file.get(), 0, true);
-    if (module_) file.release();
-    dwfl_report_end(dwfl_, nullptr, nullptr);
+  // A file that was rebuilt or upgraded would give wrong names. /proc keeps the executable's own.
+  object_file(const std::string& path, std::uint64_t build_id, pid_t pid) : path_(path) {
+    if (!load(path, build_id) && build_id != 0) load(format("/proc/%d/exe", pid), build_id);
   }
-  object_file(const object_file&) = delete;
-  object_file& operator=(const object_file&) = delete;
-  ~object_file() { dwfl_end(dwfl_); }
 
   const function_name& function(std::uint64_t offset) {
     const auto [entry, is_new] = functions_.try_emplace(offset);
@@ -164,6 +159,24 @@ class symbols::object_file {
   }
 
  private:
+  bool load(const std::string& source, std::uint64_t build_id) {
+    descriptor file(open(source.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+    dwfl_.reset(dwfl_begin(&finders));
+    if (!file || !dwfl_) return false;
+    Dwfl_Module* module =
+        dwfl_report_elf(dwfl_.get(), path_.c_str(), path_.c_str(), file.get(), 0, true);
+    dwfl_report_end(dwfl_.get(), nullptr, nullptr);
+    if (!module) return false;
+    file.release();
+
+    const unsigned char* bytes = nullptr;
+    GElf_Addr address = 0;
+    const int size = dwfl_module_build_id(module, &bytes, &address);
+    if (build_id == 0 || (size > 0 && inspect::short_build_id(bytes, size) == build_id))
+      module_ = module;
+    return module_ != nullptr;
+  }
+
   // Units are searched in turn because clang writes no .debug_aranges.
   void find_source(std::uint64_t offset, function_name& found) {
     Dwarf_Addr bias = 0;
@@ -189,7 +202,7 @@ class symbols::object_file {
   }
 
   std::string path_;
-  Dwfl* dwfl_;
+  std::unique_ptr<Dwfl, void (*)(Dwfl*)> dwfl_{nullptr, dwfl_end};
   Dwfl_Module* module_ = nullptr;
   std::map<std::uint64_t, function_name> functions_;
 };
@@ -203,20 +216,21 @@ symbols::symbols() { unsetenv("DEBUGINFOD_URLS"); }
 
 symbols::~symbols() = default;
 
-symbols::object_file& symbols::file_at(const std::string& path) {
-  std::unique_ptr<object_file>& file = files_[path];
-  if (!file) file = std::make_unique<object_file>(path);
+symbols::object_file& symbols::file_at(const std::string& path, std::uint64_t build_id, pid_t pid) {
+  std::unique_ptr<object_file>& file = files_[{path, build_id}];
+  if (!file) file = std::make_unique<object_file>(path, build_id, pid);
   return *file;
 }
 
 const function_name& symbols::function(const inspect::loop_slot& slot, std::uint64_t address) {
   const position found = locate(slot, address);
-  return file_at(found.path).function(found.offset);
+  return file_at(found.path, found.build_id, slot.loop.pid).function(found.offset);
 }
 
 std::string symbols::variable(const inspect::loop_slot& slot, std::uint64_t address) {
   const position found = locate(slot, address);
-  return found.path.empty() ? "" : file_at(found.path).symbol_at(found.offset);
+  if (found.path.empty()) return "";
+  return file_at(found.path, found.build_id, slot.loop.pid).symbol_at(found.offset);
 }
 
 }  // namespace evloom::cli

@@ -33,9 +33,9 @@ class symbols {
 
  private:
   class object_file;
-  object_file& file_at(const std::string& path);
+  object_file& file_at(const std::string& path, std::uint64_t build_id, pid_t pid);
 
-  std::map<std::string, std::unique_ptr<object_file>> files_;
+  std::map<std::pair<std::string, std::uint64_t>, std::unique_ptr<object_file>> files_;
 };
 
 }  // namespace evloom::cli

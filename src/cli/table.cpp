@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <cstdio>
 #include <cstdlib>
 
 #include "cli/text.hpp"
@@ -53,11 +52,14 @@ page lay_out(const std::vector<column>& columns, const std::vector<line>& rows) 
   return lines;
 }
 
+bool output_takes_escapes() {
+  const char* terminal = std::getenv("TERM");
+  return isatty(STDOUT_FILENO) && terminal && std::strcmp(terminal, "dumb") != 0;
+}
+
 bool colour_is_wanted() {
   const char* refusal = std::getenv("NO_COLOR");
-  const char* terminal = std::getenv("TERM");
-  return isatty(STDOUT_FILENO) && !(refusal && *refusal) && terminal &&
-         std::strcmp(terminal, "dumb") != 0;
+  return output_takes_escapes() && !(refusal && *refusal);
 }
 
 void print(const page& lines) {
@@ -74,8 +76,7 @@ void print(const page& lines) {
 }
 
 void print_text(const std::string& text) {
-  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0)
-    throw system_failure("cannot write to standard output");
+  if (!write_all(STDOUT_FILENO, text)) throw system_failure("cannot write to standard output");
 }
 
 }  // namespace evloom::cli

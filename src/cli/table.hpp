@@ -31,6 +31,7 @@ struct column {
 // A heading, then one line for each row.
 page lay_out(const std::vector<column>& columns, const std::vector<line>& rows);
 
+bool output_takes_escapes();
 bool colour_is_wanted();
 // In colour only on a terminal.
 void print(const page& lines);

@@ -1,5 +1,6 @@
 #include "cli/text.hpp"
 
+#include <poll.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -177,8 +178,23 @@ std::string clip(std::string_view text, std::size_t width) {
   }
 }
 
+bool write_all(int fd, std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t count = write(fd, text.data(), text.size());
+    if (count >= 0) {
+      text.remove_prefix(count);
+    } else if (errno == EAGAIN) {
+      pollfd room{fd, POLLOUT, 0};
+      poll(&room, 1, -1);
+    } else if (errno != EINTR) {
+      return false;
+    }
+  }
+  return true;
+}
+
 void say(const std::string& message) {
-  dprintf(STDERR_FILENO, "evloom: %s\n", printable(message).c_str());
+  write_all(STDERR_FILENO, "evloom: " + printable(message) + '\n');
 }
 
 }  // namespace evloom::cli

@@ -41,6 +41,10 @@ std::string printable(std::string_view text);
 std::size_t display_width(std::string_view text);
 std::string clip(std::string_view text, std::size_t width);
 
+// Waits for room, as a program that shares the stream may have made it non-blocking.
+// False, with errno set, if it fails.
+bool write_all(int fd, std::string_view text);
+
 // Prints "evloom: " and a printable form of the message on stderr, as one write.
 void say(const std::string& message);
 

@@ -1,5 +1,6 @@
 #include <poll.h>
 
+#include <csignal>
 #include <deque>
 #include <memory>
 
@@ -21,6 +22,15 @@ constexpr std::uint64_t single_answer_patience_ns = 500 * millisecond_ns;
 // The figures cover this many refreshes, so that rare slow callbacks stay in view.
 constexpr std::size_t window_refreshes = 5;
 constexpr page_size printed_size = {1024, 200};
+
+volatile std::sig_atomic_t ending_signal = 0;
+
+// Otherwise ncurses catches these, and exits with the status of a failure.
+void catch_ending_signals() {
+  for (const int number : {SIGINT, SIGTERM})
+    if (std::signal(number, [](int caught) { ending_signal = caught; }) == SIG_IGN)
+      std::signal(number, SIG_IGN);
+}
 
 class screen {
  public:
@@ -75,7 +85,7 @@ class screen {
          static_cast<int>(std::min<std::uint64_t>(timeout_ns / millisecond_ns, 1000) + 1));
     if (input.revents & (POLLHUP | POLLERR | POLLNVAL)) return false;
     const int key = getch();
-    return key != 'q' && key != 'Q';
+    return key != 'q' && key != 'Q' && ending_signal == 0;
   }
 
  private:
@@ -121,8 +131,13 @@ bool watch(viewer& program, pid_t pid, std::uint64_t interval_ns) {
 
 void show_top(pid_t pid, std::uint64_t interval_ns, bool once) {
   viewer program(pid);
-  if (!once && isatty(STDOUT_FILENO)) {
+  if (!once && output_takes_escapes()) {
+    catch_ending_signals();
     if (!watch(program, pid, interval_ns)) say(format("process %d has ended", pid));
+    if (ending_signal != 0) {
+      std::signal(ending_signal, SIG_DFL);
+      std::raise(ending_signal);
+    }
     return;
   }
   const program_view before = program.count_watchers(0);

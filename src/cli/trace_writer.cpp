@@ -178,12 +178,10 @@ std::string trace_writer::closing_text() const {
 }
 
 bool trace_writer::put(const std::string& text) {
+  if (!rewritable_) return write_all(file_.get(), text);
   for (std::size_t done = 0; done < text.size();) {
-    const char* rest = text.data() + done;
-    const std::size_t size = text.size() - done;
-    const ssize_t count =
-        rewritable_ ? pwrite(file_.get(), rest, size, events_end_ + static_cast<off_t>(done))
-                    : write(file_.get(), rest, size);
+    const ssize_t count = pwrite(file_.get(), text.data() + done, text.size() - done,
+                                 events_end_ + static_cast<off_t>(done));
     if (count < 0 && errno != EINTR) return false;
     if (count > 0) done += count;
   }

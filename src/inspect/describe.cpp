@@ -80,9 +80,9 @@ bool describe_socket(int fd, watcher_record& record) {
 
 void describe_descriptor(int fd, watcher_record& record) {
   if (describe_socket(fd, record)) return;
-  char link[32];
+  char link[40];
   char target[sizeof record.target + 1] = {};
-  std::snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+  std::snprintf(link, sizeof link, "/proc/thread-self/fd/%d", fd);
   if (readlink(link, target, sizeof target - 1) > 0) append(record, target);
 }
 

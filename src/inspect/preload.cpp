@@ -144,8 +144,11 @@ session* join_session(const char* path) {
 // An exec keeps the process id, so the monitor cannot see that the earlier program's loops ended.
 void close_slots_from_before_exec() {
   const pid_t self = getpid();
-  for (loop_slot& slot : shared->used_slots())
-    if (slot.state == slot_state::live && slot.loop.pid == self) slot.state = slot_state::closed;
+  for (loop_slot& slot : shared->used_slots()) {
+    slot_state expected = slot_state::live;
+    if (slot.state == expected && slot.loop.pid == self)
+      slot.state.compare_exchange_strong(expected, slot_state::closed);
+  }
 }
 
 void start() {

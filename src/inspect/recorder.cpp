@@ -24,6 +24,25 @@ struct module_search {
   module_record& found;
 };
 
+std::uint64_t build_id_of(const dl_phdr_info& object) {
+  for (const auto& segment : std::span(object.dlpi_phdr, object.dlpi_phnum)) {
+    if (segment.p_type != PT_NOTE) continue;
+    const auto* notes = reinterpret_cast<const char*>(object.dlpi_addr + segment.p_vaddr);
+    const std::uint64_t slack = segment.p_align == 8 ? 7 : 3;
+    ElfW(Nhdr) note;
+    for (std::uint64_t at = 0; at + sizeof note <= segment.p_filesz;) {
+      std::memcpy(&note, notes + at, sizeof note);
+      const std::uint64_t content = (at + sizeof note + note.n_namesz + slack) & ~slack;
+      if (content + note.n_descsz > segment.p_filesz) break;
+      if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof ELF_NOTE_GNU &&
+          std::memcmp(notes + at + sizeof note, ELF_NOTE_GNU, sizeof ELF_NOTE_GNU) == 0)
+        return short_build_id(notes + content, note.n_descsz);
+      at = (content + note.n_descsz + slack) & ~slack;
+    }
+  }
+  return 0;
+}
+
 int take_if_it_holds_address(dl_phdr_info* object, std::size_t, void* context) {
   auto& search = *static_cast<module_search*>(context);
   std::uint64_t start = UINT64_MAX;
@@ -36,7 +55,7 @@ int take_if_it_holds_address(dl_phdr_info* object, std::size_t, void* context) {
   }
   if (search.address < start || search.address >= end) return 0;
 
-  search.found = {start, end, object->dlpi_addr, {}};
+  search.found = {start, end, object->dlpi_addr, build_id_of(*object), {}};
   char resolved[PATH_MAX];
   const char* name = object->dlpi_name[0] ? object->dlpi_name : executable_path;
   const char* path = realpath(name, resolved) ? resolved : name;

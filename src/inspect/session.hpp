@@ -15,6 +15,7 @@
 #include <bit>
 #include <climits>
 #include <cstdint>
+#include <cstring>
 #include <ctime>
 #include <span>
 
@@ -24,7 +25,7 @@ inline constexpr char session_variable[] = "EVLOOM_SESSION";
 // How /proc shows the memfd. The monitor's process id follows.
 inline constexpr char session_link_prefix[] = "/memfd:evloom.";
 // The last two bytes count changes to the layout below.
-inline constexpr std::uint64_t session_magic = 0x65766c6f6f6d'0001;
+inline constexpr std::uint64_t session_magic = 0x65766c6f6f6d'0002;
 
 inline constexpr std::uint32_t max_loops = 256;
 inline constexpr std::uint32_t max_functions = 512;
@@ -164,8 +165,16 @@ struct module_record {
   std::uint64_t start;
   std::uint64_t end;
   std::uint64_t bias;
+  // Tells it from a later build at the same path; 0 if it has none.
+  std::uint64_t build_id;
   char path[1000];
 };
+
+inline std::uint64_t short_build_id(const void* bytes, std::size_t size) {
+  std::uint64_t id = 0;
+  std::memcpy(&id, bytes, std::min(size, sizeof id));
+  return id;
+}
 
 // Durations fall into eight buckets for each power of two, up to 18 minutes.
 inline constexpr std::uint32_t lag_buckets = 304;
@@ -241,6 +250,7 @@ struct session {
   std::uint64_t magic;
   settings options;
   std::int32_t program_pid;
+  std::atomic<bool> failed_to_start;
   std::atomic<bool> program_exiting;
   std::atomic<bool> forked;
   std::atomic<std::uint32_t> loops_created;

@@ -14,6 +14,7 @@ function(inspected_program name source)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE ${ARGN} Threads::Threads ${CMAKE_DL_LIBS})
   target_compile_options(${name} PRIVATE -g -O1 -Wno-unused-parameter)
+  target_link_options(${name} PRIVATE LINKER:--build-id)
   set_target_properties(${name} PROPERTIES SKIP_BUILD_RPATH ON)
 endfunction()
 

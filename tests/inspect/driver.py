@@ -39,9 +39,13 @@ def line_of(function):
     return next(n for n, text in enumerate(lines, 1) if f"static void {function}(" in text)
 
 
+def state_of(pid):
+    return Path(f"/proc/{pid}/status").read_text(errors="replace").split("\nState:\t")[1][0]
+
+
 def is_running(pid):
     try:
-        return "\nState:\tZ" not in Path(f"/proc/{pid}/status").read_text(errors="replace")
+        return state_of(pid) != "Z"
     except OSError:
         return False
 
@@ -103,7 +107,7 @@ class Case(unittest.TestCase):
     def trace(self):
         return json.loads(self.trace_file.read_text("ascii"))
 
-    def terminal(self, *arguments):
+    def terminal(self, *arguments, setup=""):
         """Runs the command in a tmux server of its own, and returns a way to command that."""
         server = ["tmux", "-u", "-f", os.devnull, "-S", str(self.scratch / "tmux")]
 
@@ -111,6 +115,6 @@ class Case(unittest.TestCase):
             return subprocess.check_output([*server, *words], encoding="utf-8")
 
         command = shlex.join([EVLOOM, *map(str, arguments)]) + '; echo "status $?"; sleep 60'
-        tmux("new-session", "-d", "-x", "110", "-y", "24", "sh", "-c", command)
+        tmux("new-session", "-d", "-x", "110", "-y", "24", "sh", "-c", setup + command)
         self.addCleanup(tmux, "kill-server")
         return tmux

@@ -313,22 +313,60 @@ static void main_thread_leaves(EV_P) {
   pthread_exit(NULL);
 }
 
+static void* linger_in_thread(void* loop) {
+  linger(loop);
+  ev_run(loop, 0);
+  return NULL;
+}
+
+static void hand_over(EV_P) {
+  pthread_t thread;
+  require(pthread_create(&thread, NULL, linger_in_thread, loop) == 0);
+  pthread_exit(NULL);
+}
+
+static void replaces_program(EV_P_ ev_timer* timer, int revents) {
+  char* no_environment[] = {NULL};
+  execve(arguments[0], arguments, no_environment);
+  abort();
+}
+
+static void replace(EV_P) { start_timer(loop, &ticker, replaces_program, 0, 0); }
+
+static void close_and_linger(EV_P) {
+  close(atoi(arguments[0]));
+  linger(loop);
+}
+
 #define SCENARIO(name) \
   { #name, name }
 
 static const struct {
   const char* name;
   void (*prepare)(struct ev_loop*);
-} scenarios[] = {SCENARIO(identity),   SCENARIO(echo),
-                 SCENARIO(backend),    SCENARIO(stall),
-                 SCENARIO(stuck),      SCENARIO(exit_in_callback),
-                 SCENARIO(nested),     SCENARIO(jump),
-                 SCENARIO(hour),       SCENARIO(two_clocks),
-                 SCENARIO(request),    SCENARIO(order),
-                 SCENARIO(linger),     SCENARIO(busy),
-                 SCENARIO(crash),      SCENARIO(family),
-                 SCENARIO(daemonise),  SCENARIO(flood),
-                 SCENARIO(many_loops), SCENARIO(main_thread_leaves)};
+} scenarios[] = {SCENARIO(identity),
+                 SCENARIO(echo),
+                 SCENARIO(backend),
+                 SCENARIO(stall),
+                 SCENARIO(stuck),
+                 SCENARIO(exit_in_callback),
+                 SCENARIO(nested),
+                 SCENARIO(jump),
+                 SCENARIO(hour),
+                 SCENARIO(two_clocks),
+                 SCENARIO(request),
+                 SCENARIO(order),
+                 SCENARIO(linger),
+                 SCENARIO(busy),
+                 SCENARIO(crash),
+                 SCENARIO(family),
+                 SCENARIO(daemonise),
+                 SCENARIO(flood),
+                 SCENARIO(many_loops),
+                 SCENARIO(main_thread_leaves),
+                 SCENARIO(hand_over),
+                 SCENARIO(replace),
+                 SCENARIO(close_and_linger)};
 
 int main(int argc, char** argv) {
   require(argc > 1);

@@ -118,6 +118,14 @@ gevent.joinall(tasks)"""
         self.assertIn("1 timer", self.succeed("top", "-i", "50ms", process.pid).stdout)
 
 
+class Sanitizer(Case):
+    def test_an_instrumented_program_behind_a_wrapper(self):
+        program = self.scratch / "instrumented"
+        self.succeed("-fsanitize=address", "-o", program, HERE / "plain.c", command="gcc")
+        done = evloom("run", "--", "env", program)
+        self.assertEqual(done.returncode, 7, done.stderr)
+
+
 class Terminal(Case):
     def shows(self, tmux, pattern, *options):
         self.eventually(lambda: re.search(pattern, tmux("capture-pane", "-p", *options), re.S))
@@ -137,6 +145,18 @@ class Terminal(Case):
         self.shows(tmux, "hot_spot")
         process.kill()
         self.shows(tmux, "has ended.*status 0")
+
+    def test_an_interrupt_restores_the_screen_and_ends_top_by_that_signal(self):
+        process = self.start_until_ready("run", PLANTED, "busy")
+        tmux = self.terminal("top", process.pid, setup="trap : INT; ")
+        self.shows(tmux, "q quits")
+        tmux("send-keys", "C-c")
+        self.shows(tmux, r"^status 130\s*$")
+
+    def test_top_prints_text_where_the_cursor_cannot_move(self):
+        process = self.start_until_ready("run", PLANTED, "busy")
+        tmux = self.terminal("top", "-i", "200ms", process.pid, setup="TERM=dumb ")
+        self.shows(tmux, r"\nLOOP .*hot_spot.*\nstatus 0")
 
     def test_tables_have_colour_on_a_terminal(self):
         self.shows(self.terminal("info"), r"\033\[32myes", "-e")

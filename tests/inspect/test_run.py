@@ -1,7 +1,9 @@
 """evloom run and evloom info: the command line, the launch, stalls, virtual time and shuffling."""
 
+import contextlib
 import os
 import re
+import select
 import shutil
 import signal
 import subprocess
@@ -20,6 +22,7 @@ from driver import (
     is_running,
     line_of,
     monitor_of,
+    state_of,
 )
 
 LIBRARY = Path(os.environ["LIBRARY"]).resolve()
@@ -38,6 +41,12 @@ class CommandLine(Case):
 
     def test_version(self):
         self.assertRegex(self.succeed("--version").stdout, r"^evloom \d+\.\d+\.\d+\n$")
+
+    def test_output_that_cannot_be_written_is_an_error(self):
+        for word in "--version", "--help", "info":
+            done = evloom("-c", '"$0" "$1" >/dev/full', EVLOOM, word, command="sh")
+            self.assertEqual(done.returncode, 1)
+            self.assertIn("No space left", done.stderr)
 
     def test_info_explains_what_does_not_work(self):
         text = self.succeed("info").stdout
@@ -73,6 +82,9 @@ class CommandLine(Case):
             (["run", "--shuffle", "9" * 30, "--", PLANTED], 2, "64 bits"),
             (["run", "--io-wait", "1s", "--", PLANTED], 2, "--virtual-time"),
             (["run", "--backend", "\033[2J", "--", PLANTED], 2, "no backend '\\x1b[2J'"),
+            (["run", "--virtual-time=off", "--", PLANTED], 2, "--virtual-time takes no value"),
+            (["watchers", "--json=false", 1], 2, "--json takes no value"),
+            (["top", "--once=no", 1], 2, "--once takes no value"),
             (["run", "--backend", "port", "--", PLANTED], 2, "only illumos"),
             (["run", "--", self.scratch / "absent"], 127, "No such file"),
             (["run", "--", HERE / "planted.c"], 126, "Permission denied"),
@@ -128,6 +140,43 @@ class Launch(Case):
                 self.assertEqual(process.wait(PATIENCE), status)
                 self.eventually(lambda pid=monitor: not is_running(pid))
 
+    def test_signals_for_the_whole_service_spare_the_monitor(self):
+        process = self.start_until_ready("run", PLANTED, "linger")
+        for number in signal.SIGTERM, signal.SIGQUIT, signal.SIGUSR2, signal.SIGRTMIN:
+            os.kill(monitor_of(process.pid), number)
+        self.assertEqual(len(self.loops(process.pid)), 1)
+
+    def test_a_program_that_suspends_itself_suspends_the_job(self):
+        def as_a_job():
+            os.setpgrp()
+            signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+
+        for launcher in ["run"], ["trace", "-o", self.trace_file]:
+            raising = PLANTED, "crash", int(signal.SIGTSTP)
+            process = self.start(*launcher, *raising, preexec_fn=as_a_job)
+            self.eventually(lambda pid=process.pid: state_of(pid) == "T")
+            os.killpg(process.pid, signal.SIGCONT)
+            self.assertEqual(process.wait(PATIENCE), 0)
+
+    def test_a_pipe_that_the_program_closes_is_closed(self):
+        for launcher in ["run"], ["trace", "-o", self.trace_file]:
+            ours, theirs = os.pipe()
+            self.addCleanup(os.close, ours)
+            self.start_until_ready(
+                *launcher, PLANTED, "close_and_linger", theirs, pass_fds=[theirs]
+            )
+            os.close(theirs)
+            self.assertEqual(select.select([ours], [], [], PATIENCE)[0], [ours])
+
+    def test_a_script_whose_interpreter_is_missing(self):
+        script = self.scratch / "script"
+        script.write_bytes(b"#! /bin/sh\r\n")
+        script.chmod(0o755)
+        message = f"evloom: cannot run '{script}': its interpreter '/bin/sh\\x0d' does not exist\n"
+        for launcher in ["run"], ["trace", "-o", self.trace_file]:
+            done = evloom(*launcher, script)
+            self.assertEqual((done.returncode, done.stderr), (127, message))
+
     def test_closed_streams(self):
         script = '"$0" trace -o "$1" --stall 1ms -- "$2" exit_in_callback <&- >&- 2>&-'
         self.succeed("-c", script, EVLOOM, self.trace_file, PLANTED, command="sh")
@@ -155,8 +204,7 @@ class Launch(Case):
         self.assertIn("incomplete", evloom("run", PLANTED, command=command).stderr)
 
     def test_a_program_without_libev(self):
-        environment = os.environ | {"ASAN_OPTIONS": "verify_asan_link_order=0"}
-        done = evloom("run", PROGRAMS / "plain", env=environment)
+        done = evloom("run", PROGRAMS / "plain")
         self.assertEqual(done.returncode, 7)
         self.assertIn("does not use libev", done.stderr)
 
@@ -222,6 +270,22 @@ class Stalls(Case):
             command = [EVLOOM, "run", "--stall", "10ms", PLANTED, "exit_in_callback"]
             subprocess.run(command, stderr=errors, check=True)
         self.assertIn("slow_exit", log.read_text())
+
+    def test_a_report_waits_for_room_in_a_nonblocking_pipe(self):
+        ours, theirs = os.pipe()
+        os.set_blocking(theirs, False)
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                os.write(theirs, bytes(4096))
+        command = [EVLOOM, "run", "--stall", "10ms", PLANTED, "exit_in_callback"]
+        with subprocess.Popen(command, stderr=theirs) as process, open(ours, "rb") as errors:
+            os.close(theirs)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(0.3)
+            self.assertIn(b"slow_exit", errors.read().lstrip(b"\0"))
+
+    def test_a_callback_that_executes_an_unobserved_program_is_over(self):
+        self.assertEqual(self.stalls("300ms", "replace", shutil.which("sleep"), 0.8).stderr, "")
 
     def test_waiting_in_a_nested_loop_is_no_stall_but_work_after_it_is(self):
         self.assertEqual(self.stalls("400ms", "nested", 0).stderr, "")

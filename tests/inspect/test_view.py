@@ -6,9 +6,23 @@ import re
 import resource
 import shutil
 import signal
+import subprocess
 from itertools import pairwise
 
-from driver import PATIENCE, PLANTED, Case, evloom, is_running, kill, line_of, monitor_of, slices
+from driver import (
+    EVLOOM,
+    PATIENCE,
+    PLANTED,
+    PROGRAMS,
+    Case,
+    evloom,
+    is_running,
+    kill,
+    line_of,
+    monitor_of,
+    slices,
+    state_of,
+)
 
 HOSTILE = 'a"b\\\033[31m\n\u202eé\udcff'
 
@@ -98,6 +112,15 @@ class Trace(Case):
         done = self.succeed("trace", "-o", "-", PLANTED, "exit_in_callback")
         self.assertTrue(slices(json.loads(done.stdout), "slow_exit"))
 
+    def test_the_programs_output_stays_out_of_the_trace(self):
+        for name in "-", "/dev/stdout":
+            done = self.succeed("trace", "-o", name, PLANTED, "backend")
+            self.assertEqual(done.stderr, "1\n")
+            self.assertTrue(json.loads(done.stdout)["traceEvents"])
+        done = evloom("-c", '"$0" trace -o - "$1" backend 2>&1', EVLOOM, PLANTED, command="sh")
+        self.assertEqual(done.returncode, 125)
+        self.assertIn("standard error goes there too", done.stdout)
+
     def test_names_stay_text(self):
         program = shutil.copy(PLANTED, self.scratch / HOSTILE)
         self.succeed("trace", "-o", self.trace_file, program, "exit_in_callback")
@@ -136,6 +159,33 @@ class Watchers(Case):
         self.assertRegex(viewer.stdout.read(), r"No answer: never_returns .* has held the loop")
         (loop,) = self.loops(process.pid)
         self.assertEqual((loop["answered"], loop["held_by"]["callback"]), (False, "never_returns"))
+
+    def test_asking_at_once_waits_for_the_program_to_start(self):
+        def is_found():
+            command = ["sh", "-c", 'sleep 0.2; exec "$0" run "$1" linger', EVLOOM, PLANTED]
+            with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+                listing = evloom("watchers", process.pid).stdout
+                process.kill()
+            return "forgotten_timer" in listing
+
+        # The wait is limited, and the system may hold the program back for longer.
+        self.eventually(is_found)
+
+    def test_a_program_whose_main_thread_has_left(self):
+        process = self.start_until_ready("run", PLANTED, "hand_over")
+        self.eventually(lambda: state_of(process.pid) == "Z")
+        self.assertEqual(len(self.loops(process.pid)[0]["watchers"]), 4)
+
+    def test_a_program_that_was_rebuilt_while_it_runs(self):
+        program = self.scratch / "server"
+        shutil.copy(PLANTED, program)
+        process = self.start_until_ready("run", program, "linger")
+        os.replace(shutil.copy(PROGRAMS / "planted_with_own_libev", self.scratch), program)
+        timer = self.loops(process.pid)[0]["watchers"][1]
+        self.assertEqual(
+            (timer["callback"], timer["line"], timer["variable"]),
+            ("forgotten_heartbeat", line_of("forgotten_heartbeat"), "forgotten_timer"),
+        )
 
     def test_a_daemon(self):
         process = self.start("run", PLANTED, "daemonise")
