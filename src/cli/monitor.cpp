@@ -45,7 +45,7 @@ class monitor {
       const std::uint32_t flushes = shared_.flushes_requested;
       last = everyone_gone_;
       const bool flushing = last || flushes != shared_.flushes_done;
-      collect(flushing || first_gone_.exchange(false), last);
+      collect(shared_.sweep_wanted.exchange(false) || flushing, last);
       check_for_use(last);
       if (flushing) report_losses();
       // Once there is nothing more to say, a reader of the program's stderr need not wait for us.
@@ -63,7 +63,7 @@ class monitor {
     pollfd ending{first_process, POLLIN, 0};
     while (poll(&ending, 1, -1) < 0 && errno == EINTR) continue;
     shared_.program_exiting = true;
-    first_gone_ = true;
+    shared_.sweep_wanted = true;
     shared_.monitor_bell.ring();
     do {
       flock(session_fd(), LOCK_EX);
@@ -136,7 +136,6 @@ class monitor {
   symbols names_;
   std::optional<stall_reporter> stalls_;
   std::optional<trace_writer> trace_;
-  std::atomic<bool> first_gone_ = false;
   std::atomic<bool> everyone_gone_ = false;
   std::uint64_t started_ns_ = now_ns();
   std::uint64_t next_sweep_ns_ = 0;

@@ -88,9 +88,11 @@ void recorder::claim_slot() {
     slot.state = slot_state::live;
     slot_ = &slot;
     thread_ = pthread_self();
-    return;
+    break;
   }
-  ++session_.loops_without_slot;
+  if (!slot_) ++session_.loops_without_slot;
+  const bool crowded = !slot_ || slot_ >= &session_.slots[max_loops / 2];
+  if (crowded && !session_.sweep_wanted.exchange(true)) session_.monitor_bell.ring();
 }
 
 void recorder::detach() {

@@ -257,6 +257,8 @@ struct session {
   std::atomic<std::uint32_t> loops_without_slot;
 
   bell monitor_bell;
+  // Asks the monitor to free the slots of dead processes now, and not at its next sweep.
+  std::atomic<bool> sweep_wanted;
   std::atomic<std::uint32_t> flushes_requested;
   std::atomic<std::uint32_t> flushes_done;
   bell flushed_bell;

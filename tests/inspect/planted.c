@@ -273,6 +273,19 @@ static void family(EV_P) {
   start_timer(loop, &ticker, innocent, 0.05, 0);
 }
 
+static void brief_workers(EV_P) {
+  for (int i = 0; i < 25; ++i) {
+    const pid_t worker = fork();
+    require(worker >= 0);
+    if (worker == 0) {
+      for (int j = 0; j < 40; ++j) require(ev_loop_new(EVBACKEND_POLL) != NULL);
+      usleep(10000);
+      _exit(0);
+    }
+    waitpid(worker, NULL, 0);
+  }
+}
+
 /* Forks, leaves, and closes every descriptor, as daemons do. */
 static void daemonise(EV_P) {
   ev_loop_destroy(loop);
@@ -366,7 +379,8 @@ static const struct {
                  SCENARIO(main_thread_leaves),
                  SCENARIO(hand_over),
                  SCENARIO(replace),
-                 SCENARIO(close_and_linger)};
+                 SCENARIO(close_and_linger),
+                 SCENARIO(brief_workers)};
 
 int main(int argc, char** argv) {
   require(argc > 1);

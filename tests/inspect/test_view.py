@@ -56,6 +56,14 @@ class Trace(Case):
             for first, second in pairwise(e for e in slices(trace) if e["tid"] == track):
                 self.assertLessEqual(first["ts"] + first["dur"], second["ts"] + 0.001)
 
+    def test_workers_that_have_ended_make_room_for_more(self):
+        def has_them_all():
+            self.record("brief_workers")
+            return sum(e["name"] == "thread_name" for e in self.trace()["traceEvents"]) == 1001
+
+        # The system may hold the monitor back until the room has run out.
+        self.eventually(has_them_all)
+
     def test_a_crash_leaves_the_guilty_callback_last(self):
         def no_core():
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
