@@ -76,7 +76,7 @@ class path_notifier::walk {
     begin_at(*rest_ == '/' ? '/' : '.');
     while (result_ != coverage::partial && step()) {
     }
-    return result_;
+    return has_gap_ ? coverage::partial : result_;
   }
 
  private:
@@ -95,6 +95,10 @@ class path_notifier::walk {
     const int wd = inotify_add_watch(notifier_.inotify_.get(), directory_,
                                      events | IN_DONT_FOLLOW | IN_MASK_ADD);
     if (wd < 0 && errno == ENOENT) return false;
+    // inotify needs permission to read, which passing through a directory does not.
+    was_denied_ = wd < 0 && errno == EACCES;
+    has_gap_ |= was_denied_;
+    if (was_denied_) return true;
     if (wd < 0 || !path_.listeners.reserve_more(2) || !notifier_.listeners_.reserve_more(2)) {
       if (wd >= 0 && !notifier_.listeners_.first(listener_key(wd, itself)))
         inotify_rm_watch(notifier_.inotify_.get(), wd);
@@ -136,7 +140,8 @@ class path_notifier::walk {
     rest_ += strspn(rest_, "/");
     const size_t length = strcspn(rest_, "/");
     if (length == 0) {
-      listen(IN_ATTRIB | entry_events, any_entry);
+      // Setting only the modification time counts as IN_MODIFY.
+      listen(IN_ATTRIB | IN_MODIFY | entry_events, any_entry);
       listen_for_removal();
       return false;
     }
@@ -158,6 +163,7 @@ class path_notifier::walk {
         return false;
       }
     }
+    if (was_denied_) listen_to_name(slash, IN_ATTRIB | entry_events);
     struct stat status {};
     if (lstat(directory_, &status) != 0) return give_up();
     if (!S_ISLNK(status.st_mode)) check_file_system();
@@ -191,6 +197,9 @@ class path_notifier::walk {
   path_notifier& notifier_;
   watched_path& path_;
   coverage result_ = coverage::complete;
+  // Whether the last inode could not be watched, and whether any could not.
+  bool was_denied_ = false;
+  bool has_gap_ = false;
   int last_wd_ = -1;
   int links_ = 0;
   // What is resolved so far, without links, and what is left, at the end of its buffer.
@@ -261,8 +270,8 @@ watched_path* path_notifier::read_events(loop& owner, bool& overflowed) {
       overflowed |= (event->mask & IN_Q_OVERFLOW) != 0;
       if (event->len == 0) {
         touch(event->wd, itself, event->mask != IN_MODIFY);
-      } else if (event->mask & entry_events) {
-        touch(event->wd, any_entry, false);
+      } else if (event->mask & (entry_events | IN_ATTRIB)) {
+        if (event->mask & entry_events) touch(event->wd, any_entry, false);
         touch(event->wd, name_selector(event->name), true);
       }
     }

@@ -1,4 +1,6 @@
 /* ev_stat follows a path, whatever becomes of the files, links and folders along it. */
+#include <linux/capability.h>
+
 #include "kit/probe.h"
 
 /* A script is a list of steps, each a letter and its operands:
@@ -101,6 +103,47 @@ FAULT(paths, a_folder_gains_and_loses_an_entry, every_backend) {
   expect_event(watcher);
   NEED(!rmdir("a"));
   expect_event(watcher);
+}
+
+FAULT(paths, a_folder_gets_another_time, once) {
+  probe* watcher = watch_promptly(new_loop(0), "");
+  NEED(!utimensat(AT_FDCWD, ".", (struct timespec[]){{0, UTIME_OMIT}, {5, 0}}, 0));
+  expect_event(watcher);
+}
+
+/* Without its capabilities, root too is bound by the owner's permissions. */
+static void drop_capabilities(void) {
+  struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+  NEED(!syscall(SYS_capset, &header, (struct __user_cap_data_struct[2]){{0}}));
+}
+
+FAULT(paths, a_file_that_cannot_be_read, once) {
+  drop_capabilities();
+  put(enter_scratch("f"), "1");
+  put("new", "22");
+  NEED(!chmod("f", 0) && !chmod("new", 0));
+  probe* watcher = watch_promptly(new_loop(0), "f");
+  NEED(!rename("new", "f"));
+  expect_event(watcher);
+  NEED(!chmod("f", 0600));
+  expect_event(watcher);
+  put("f", "333");
+  RUN_UNTIL(watcher->loop, reported_size(watcher) == 3);
+}
+
+FAULT(paths, behind_a_folder_that_cannot_be_listed, once) {
+  drop_capabilities();
+  enter_scratch("");
+  NEED(!mkdir("a", 0700) && !mkdir("a/b", 0700));
+  put("a/b/f", "1");
+  NEED(!chmod("a", 0));
+  probe* watcher = watch_promptly(new_loop(0), "a/b/f");
+  NEED(!chmod("a", 0100));
+  RUN_UNTIL(watcher->loop, reported_size(watcher) == 1);
+  put("a/b/f", "22");
+  RUN_UNTIL(watcher->loop, reported_size(watcher) == 2);
+  NEED(!rename("a", "z") && !chmod("z", 0700));
+  RUN_UNTIL(watcher->loop, reported_size(watcher) == -1);
 }
 
 FAULT(paths, stopping_one_leaves_those_that_share_its_files, every_backend) {
