@@ -2,6 +2,8 @@
 
 #include <sys/wait.h>
 
+#include <utility>
+
 namespace evloom::core {
 namespace {
 
@@ -9,21 +11,22 @@ constexpr uint64_t any_child = 0;
 
 // All of this is guarded by the process lock.
 child_state* child_states = nullptr;
+uint32_t states_made = 0;
 
 // One loop can reap a child before another has started its watcher. The latest such exits are kept.
-class unclaimed_exits {
+class recent_exits {
  public:
-  void add(int pid, int status) {
-    exits_[next_++ % capacity] = {pid, status, sys::process_epoch()};
+  void add(int pid, int status, uint32_t told) {
+    exits_[next_++ % capacity] = {pid, status, sys::process_epoch(), told};
   }
 
-  bool take(int pid, int& status) {
+  // Each loop can take an exit once.
+  bool take(int pid, uint32_t loop_bit, int& status) {
     for (uint32_t age = 1; age <= capacity; ++age) {
       exit_record& each = exits_[(next_ - age) % capacity];
       if (each.pid != pid || each.epoch != sys::process_epoch()) continue;
-      each.pid = 0;
       status = each.status;
-      return true;
+      return !(std::exchange(each.told, each.told | loop_bit) & loop_bit);
     }
     return false;
   }
@@ -34,11 +37,13 @@ class unclaimed_exits {
     int pid;
     int status;
     uint32_t epoch;
+    // The bits of the loops that have had it for a watcher of this pid.
+    uint32_t told;
   };
 
   exit_record exits_[capacity];
   uint32_t next_;
-} unclaimed;
+} recent;
 
 uint64_t pid_key(int pid) { return static_cast<uint32_t>(pid); }
 bool has_ended(int status) { return !WIFSTOPPED(status) && !WIFCONTINUED(status); }
@@ -56,15 +61,15 @@ bool reap(const child_state& state, int pid, child_status& reaped) {
     reaped.pid = waitpid(pid, &reaped.status, WNOHANG | WUNTRACED | WCONTINUED);
   } while (reaped.pid < 0 && errno == EINTR);
   if (reaped.pid <= 0) return false;
-  bool claimed = false;
+  uint32_t told = 0;
   for (child_state* other = child_states; other; other = other->next) {
     const bool by_pid = other->watchers.first(pid_key(reaped.pid));
-    claimed |= by_pid;
+    if (by_pid) told |= other->bit;
     if (other == &state || !(by_pid || other->watchers.first(any_child))) continue;
     other->mail.push_reserved(reaped);
     other->owner->wake.raise(wake_word::children);
   }
-  if (!claimed && has_ended(reaped.status)) unclaimed.add(reaped.pid, reaped.status);
+  if (has_ended(reaped.status)) recent.add(reaped.pid, reaped.status, told);
   return true;
 }
 
@@ -149,7 +154,7 @@ void catch_up(child_state& state, int pid) {
   const int found = pid < 0 ? 0 : peek(pid);
   int status = 0;
   if (found < 0 && errno == ECHILD) {
-    if (pid == 0 || !unclaimed.take(pid, status)) return;
+    if (pid == 0 || !recent.take(pid, state.bit, status)) return;
     state.mail.push_reserved({pid, status, true});
   } else if (found != 0) {
     begin_search(state);
@@ -184,6 +189,7 @@ int handle_sigchld(loop& owner) {
     init_hidden(base(&state->sigchld), on_sigchld);
     state->sigchld.signum = SIGCHLD;
     const sys::process_lock lock;
+    state->bit = 1U << states_made++ % 32;
     state->next = child_states;
     child_states = state;
   }

@@ -25,6 +25,8 @@ struct child_state {
 
   // Other loops use the rest, under the process lock.
   child_state* next = nullptr;
+  // Stands for the loop in the record of an exit. Every 32nd loop has the same.
+  uint32_t bit = 0;
   // By pid. `active` is the handle.
   keyed_lists watchers;
   sys::array<child_status> mail;

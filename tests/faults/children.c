@@ -216,3 +216,19 @@ FAULT(children, reaped_by_the_default_loop_before_the_start_on_another, every_ba
   for (int i = 0; i < COUNT(children); i++)
     expect_status(watch_child(other, children[i]), children[i], W_EXITCODE(i, 0));
 }
+
+FAULT(children, reported_on_one_loop_before_the_start_on_another, every_backend) {
+  struct ev_loop* loops[] = {EV_DEFAULT, new_loop(0), new_loop(0)};
+  for (int first = 0; first < COUNT(loops); first++) {
+    note("loop %d runs first", first);
+    const pid_t child = spawn_zombie(first);
+    for (int i = 0; i < COUNT(loops); i++) {
+      probe* watcher = watch_child(loops[(first + i) % COUNT(loops)], child);
+      expect_status(watcher, child, W_EXITCODE(first, 0));
+      stop(watcher);
+      start(watcher);
+      settle(watcher->loop);
+      CHECK_EQ(watcher->events, 1);
+    }
+  }
+}
