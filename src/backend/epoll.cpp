@@ -69,6 +69,10 @@ int epoll_poller::reopen() {
 
 void epoll_poller::destroy() { sys::destroy(this); }
 
+bool epoll_poller::is_intact() {
+  return epoll_.is_still_ours() && !alarm_.is_lost() && !ghost_filter_.is_lost();
+}
+
 int epoll_poller::control(int operation, int fd, uint32_t events, uint64_t data) {
   epoll_event event{};
   event.events = events;
@@ -100,7 +104,7 @@ int epoll_poller::enrol(int fd) {
   entry.state &= counted;
   if (!error) {
     entry.state |= entry.wanted | (modify ? same_file_last_time : 0);
-  } else if (epoll_.is_open() && !epoll_.is_still_ours()) {
+  } else if (epoll_.is_lost()) {
     // The fault is not this descriptor's: the program has closed the set.
     wants_reopen = true;
     return 0;
@@ -130,8 +134,9 @@ int epoll_poller::change(int fd, bool fresh) {
   if (needs_nothing(entry)) return 0;
 
   const int known = entry.state & unverified ? 0 : entry.state & registered;
-  // Interest that must be narrowed would fire, so there is no call to save.
-  if (!exposed && !(known & ~entry.wanted)) {
+  // Interest that must be narrowed would fire, so there is no call to save. One of our own
+  // descriptors may be ready, and would pass for the program's file.
+  if (!exposed && !(known & ~entry.wanted) && !is_own(fd)) {
     if (entry.wanted & ~known & EV_WRITE) entry.state |= probed_for_write;
     if (account_for(entry).spend() && add_probe(fd)) return 0;
   }

@@ -39,7 +39,7 @@ class epoll_poller : public poller {
   }
   bool collect() override;
   int fd() override { return epoll_.get(); }
-  bool is_intact() override { return epoll_.is_still_ours(); }
+  [[gnu::cold]] bool is_intact() override;
   [[gnu::cold]] bool watch_wake_fd(int fd) override;
   bool set_alarm(double delay) override;
 

@@ -18,7 +18,7 @@ class io_uring_poller final : public epoll_poller {
  public:
   using epoll_poller::epoll_poller;
 
-  int reopen() override {
+  [[gnu::cold]] int reopen() override {
     const bool first = !opened_before_;
     opened_before_ = true;
     posted_ = false;
@@ -31,9 +31,16 @@ class io_uring_poller final : public epoll_poller {
     return error == EINVAL || error == ENOMEM ? 0 : error;
   }
 
-  void destroy() override {
+  [[gnu::cold]] void destroy() override {
     sentry_.recall();
     sys::destroy(this);
+  }
+
+  // A number that the program closed may have gone to the ring since.
+  int change(int fd, bool fresh) override {
+    if (sentry_.has_number(fd) && host_.descriptors[fd].wanted) [[unlikely]]
+      return EBADF;
+    return epoll_poller::change(fd, fresh);
   }
 
   int wait(double timeout) override {
@@ -51,7 +58,9 @@ class io_uring_poller final : public epoll_poller {
 
   [[gnu::noinline]] int wait_in_kernel(double timeout) {
     if (posted_ && !sentry_.all_quiet()) stand_down();
-    const int result = timeout == 0 ? epoll_poller::wait(0) : sleep(timeout);
+    const bool may_be_interrupted =
+        timeout != 0 && io_uring_sentry::teardown_is_pending() && !has_detour();
+    const int result = may_be_interrupted ? sleep_in_poll(timeout) : epoll_poller::wait(timeout);
     if (timeout != 0 || result != ETIMEDOUT) {
       empty_polls_ = 0;
     } else if (!posted_ && !ring_refused_ && ++empty_polls_ >= patience_) {
@@ -61,19 +70,16 @@ class io_uring_poller final : public epoll_poller {
   }
 
   // A ring's teardown ends epoll_wait with EINTR, whereas the kernel restarts poll.
-  int sleep(double timeout) {
-    if (io_uring_sentry::teardown_is_pending() && !has_detour()) [[unlikely]] {
-      int result = epoll_poller::wait(0);
-      if (result != ETIMEDOUT) return result;
-      pollfd set{fd(), POLLIN, 0};
-      result = wait_result(poll_for(&set, 1, timeout));
-      if (result == ETIMEDOUT || result == EINTR) return result;
-      if (result == 0) timeout = 0;
-    }
-    return epoll_poller::wait(timeout);
+  [[gnu::cold]] int sleep_in_poll(double timeout) {
+    int result = epoll_poller::wait(0);
+    if (result != ETIMEDOUT) return result;
+    pollfd set{fd(), POLLIN, 0};
+    result = wait_result(poll_for(&set, 1, timeout));
+    if (result == ETIMEDOUT || result == EINTR) return result;
+    return epoll_poller::wait(result == 0 ? 0 : timeout);
   }
 
-  void post() {
+  [[gnu::cold]] void post() {
     const int error = sentry_.post(fd());
     empty_polls_ = 0;
     polls_saved_ = 0;

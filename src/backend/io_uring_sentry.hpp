@@ -29,6 +29,8 @@ class io_uring_sentry {
   // Returns 0 or an errno value: EINVAL before Linux 6.1, which cannot defer a ring's work.
   int open();
 
+  bool has_number(int fd) const { return fd == fd_.get() && fd_.is_still_ours(); }
+
   // Watches `fd`, which must stay the same until recall. Returns 0 or an errno value.
   int post(int fd);
 

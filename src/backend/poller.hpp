@@ -102,10 +102,10 @@ class poller {
 // Each returns an unopened poller, or null for want of memory.
 poller* create_select(poller_host& host);
 poller* create_poll(poller_host& host);
-poller* create_epoll(poller_host& host);
+[[gnu::cold]] poller* create_epoll(poller_host& host);
 poller* create_kqueue(poller_host& host);
 poller* create_port(poller_host& host);
-poller* create_io_uring(poller_host& host);
+[[gnu::cold]] poller* create_io_uring(poller_host& host);
 
 unsigned supported();
 unsigned recommended();

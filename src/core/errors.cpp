@@ -8,7 +8,6 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
-#include <initializer_list>
 
 #include "sys/clock.hpp"
 #include "sys/process.hpp"
@@ -64,10 +63,12 @@ void write_line(const char* text) {
 bool aborts_on_error() {
   const char* setting = sys::trusted_environment("EVLOOM_ABORT");
   if (!setting) return false;
-  char word[8] = "";
-  sscanf(setting, "%7s", word);
-  for (const char* off : {"", "0", "no", "off", "false"}) {
-    if (strcasecmp(word, off) == 0) return false;
+  constexpr char spaces[] = " \t\r\n";
+  setting += strspn(setting, spaces);
+  const size_t length = strcspn(setting, spaces);
+  static constexpr char ways_to_say_no[][6] = {"", "0", "no", "off", "false"};
+  for (const char* off : ways_to_say_no) {
+    if (strlen(off) == length && strncasecmp(setting, off, length) == 0) return false;
   }
   return true;
 }

@@ -40,7 +40,7 @@ struct error_record {
   void* watcher = nullptr;
 };
 
-error_record record_error(ev_watcher* watcher, event_note note);
+[[gnu::cold, gnu::noinline]] error_record record_error(ev_watcher* watcher, event_note note);
 size_t describe(const error_record& error, char* text, size_t size);
 
 // Tells the hook, or else stderr.

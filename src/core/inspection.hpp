@@ -5,7 +5,7 @@
 
 namespace evloom::core {
 
-evx_watcher_info describe_watcher(kind type, ev_watcher* watcher);
+[[gnu::noinline]] evx_watcher_info describe_watcher(kind type, ev_watcher* watcher);
 void visit_watchers(loop& owner, const visitor& each);
 // Aborts if an invariant is broken.
 void verify(loop& owner);

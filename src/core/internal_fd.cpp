@@ -35,7 +35,7 @@ void internal_fd::close(loop& owner) {
 }
 
 bool internal_fd::is_usable(loop& owner) {
-  if (is_open() && !descriptor_.is_still_ours()) add_chore(owner, chore::rebuild);
+  if (descriptor_.is_lost()) add_chore(owner, chore::rebuild);
   return is_open() && !kernel_state_is_stale(owner);
 }
 

@@ -8,6 +8,8 @@ namespace evloom::core {
 
 class internal_fd {
  public:
+  static internal_fd& of(ev_io* watcher) { return *reinterpret_cast<internal_fd*>(watcher); }
+
   // Takes the result of the call that opened it. Returns 0 or an errno value.
   [[nodiscard]] int open(loop& owner, int opened, hidden_handler handler);
   // The same, after descriptor() has been opened in some other way.

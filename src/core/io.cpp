@@ -75,7 +75,7 @@ void io_table::start_carefully(ev_io* watcher) {
   }
   descriptor& entry = descriptors[fd];
   if (entry.internal) {
-    if (reinterpret_cast<internal_fd*>(entry.watchers)->descriptor().is_still_ours())
+    if (internal_fd::of(entry.watchers).descriptor().is_still_ours())
       return refuse(cause::bad_descriptor, EBADF);
     entry.internal = false;
     add_chore(owner_, chore::rebuild);

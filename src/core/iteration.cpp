@@ -1,8 +1,6 @@
 // ev_run, from one iteration to the next.
 //
 // A system call costs every open frame its predicted return, so the path to it is kept in one.
-#include <utility>
-
 #include "backend/epoll.hpp"
 #include "core/embed.hpp"
 #include "core/periodic.hpp"
@@ -216,11 +214,16 @@ int run(loop& owner, int flags) {
   ++owner.depth;
   owner.break_request = EVBREAK_CANCEL;
   const bool once = flags & (EVRUN_NOWAIT | EVRUN_ONCE);
-  // Daemons close every descriptor between creating a loop and running it.
-  if (!once && !std::exchange(owner.has_run_freely, true) && owner.poller &&
-      !owner.poller->is_intact())
-    add_chore(owner, chore::rebuild);
-  dispatch(owner);
+  if (!once && !owner.has_run_freely) [[unlikely]]
+    begin_first_free_run(owner);
+  if (owner.invoke_hook) [[unlikely]] {
+    owner.invoke_hook(owner.handle());
+  } else if (owner.pending.may_have_ready()) {
+    owner.delivered_error = false;
+    drain(owner);
+    // A refused start is the event that a single iteration waits for.
+    if (once && owner.delivered_error) flags = EVRUN_NOWAIT;
+  }
   do {
     iterate(owner, !(flags & EVRUN_NOWAIT));
   } while (!once && !owner.break_request && remaining_work(owner));

@@ -112,6 +112,8 @@ struct ev_loop* create_default_loop(unsigned flags) {
 void destroy_loop(loop& owner) {
   if (!owner.poller) return;
   if (!owner.cleanups.empty()) {
+    // No iteration follows, so a start that fails from here on is reported to no callback.
+    owner.in_invoke_pending = true;
     owner.pending.release_held();
     owner.cleanups.queue(owner.pending, kind::cleanup);
     vary_order(owner);

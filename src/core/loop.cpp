@@ -14,6 +14,7 @@ namespace {
       owner.last_error = record_error(watcher, note);
     }
   }
+  owner.delivered_error |= (events & EV_ERROR) != 0;
   const evx_observer* observer = is_hidden(watcher) ? nullptr : owner.observer;
   if (observer && observer->before_callback) {
     const evx_watcher_info info = describe_watcher(note.type, watcher);

@@ -107,6 +107,7 @@ struct loop {
   bool has_foreign_host = false;
   bool has_run_freely = false;
   bool in_invoke_pending = false;
+  bool delivered_error = false;
   // Why a hidden watcher last failed.
   int hidden_errno = 0;
   error_record last_error;

@@ -58,8 +58,8 @@ void rebuild(loop& owner) {
   if (owner.stats) close_stats(owner);
   // Without a real fork, other threads may be about to write to the wake descriptor.
   if (owner.wake_fd.is_open() &&
-      (owner.wake_fd_epoch != owner.epoch || !owner.wake_fd.descriptor().is_still_ours() ||
-       (owner.wake_pipe.is_open() && !owner.wake_pipe.is_still_ours()))) {
+      (owner.wake_fd_epoch != owner.epoch || owner.wake_fd.descriptor().is_lost() ||
+       owner.wake_pipe.is_lost())) {
     close_wake_fd(owner);
     owner.chores |= chore::attach_wake_fd;
   }
@@ -83,6 +83,17 @@ void compare_process(loop& owner) {
 }
 
 void announce_fork(loop& owner) { add_chore(owner, chore::rebuild | chore::announce_fork); }
+
+void begin_first_free_run(loop& owner) {
+  owner.has_run_freely = true;
+  if (!owner.poller) return;
+  if (!owner.poller->is_intact()) add_chore(owner, chore::rebuild);
+  if (owner.active_backend & backend::embeddable) return;
+  // This poller has no descriptor whose loss would tell of the others'.
+  for (const backend::descriptor& entry : owner.io.descriptors) {
+    if (entry.internal) internal_fd::of(entry.watchers).is_usable(owner);
+  }
+}
 
 void do_chores(loop& owner) {
   if (owner.chores & chore::rebuild) {

@@ -21,6 +21,8 @@ inline bool kernel_state_is_stale(loop& owner) {
 }
 
 void announce_fork(loop& owner);
+// Daemons close every descriptor between creating a loop and running it.
+[[gnu::noinline]] void begin_first_free_run(loop& owner);
 [[gnu::noinline]] void do_chores(loop& owner);
 // The poller's wait failed for the `failures`th time in a row.
 [[gnu::cold, gnu::noinline]] void recover_from_failed_poll(loop& owner, int errnum, int failures);

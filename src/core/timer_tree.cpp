@@ -22,7 +22,8 @@ double* align_to_line(void* block) {
 }
 
 // Reallocates a block whose contents start on a cache line. Returns where they are now, or null.
-void* resize_aligned(void*& block, const void* contents, size_t old_size, size_t new_size) {
+[[gnu::cold]] void* resize_aligned(void*& block, const void* contents, size_t old_size,
+                                   size_t new_size) {
   const size_t old_gap = reinterpret_cast<uintptr_t>(contents) - reinterpret_cast<uintptr_t>(block);
   void* resized = sys::reallocate(block, new_size + line_bytes);
   if (!resized) return nullptr;

@@ -22,7 +22,7 @@ inline constexpr double never = 1e300;
 
 class timer_tree {
  public:
-  timer_tree();
+  [[gnu::cold]] timer_tree();
   timer_tree(const timer_tree&) = delete;
   timer_tree& operator=(const timer_tree&) = delete;
   ~timer_tree();

@@ -54,7 +54,7 @@ int open_wake_fd(loop& owner) {
 }
 
 bool attach_wake_fd(loop& owner) {
-  if (owner.wake_fd.is_open() && !owner.wake_fd.descriptor().is_still_ours()) close_wake_fd(owner);
+  if (owner.wake_fd.descriptor().is_lost()) close_wake_fd(owner);
   if (open_wake_fd(owner) != 0) return false;
   // A pipe fills up unless it is read.
   const bool by_poller =

@@ -63,6 +63,8 @@ bool owned_fd::is_still_ours() const {
   return mark == 0 ? errno != EBADF : mark == mark_;
 }
 
+bool owned_fd::is_lost() const { return is_open() && !is_still_ours(); }
+
 void owned_fd::close() {
   if (is_still_ours()) ::close(fd_);
   fd_ = -1;

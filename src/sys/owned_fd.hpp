@@ -21,6 +21,7 @@ class owned_fd {
   bool is_open() const { return fd_ >= 0; }
   // False once the program has closed the number. Costs a system call.
   bool is_still_ours() const;
+  bool is_lost() const;
   void close();
   // For a descriptor that is known to be gone.
   void forget() { fd_ = -1; }

@@ -177,6 +177,25 @@ FAULT(descriptors, the_loops_own_cannot_be_watched_to_its_harm, every_backend) {
   expect_zoo_served(&all);
 }
 
+FAULT(descriptors, a_number_that_has_gone_to_the_loop_is_refused, every_backend) {
+  for (int round = 0; round < 2; round++) {
+    struct ev_loop* loop = new_loop(EVFLAG_SIGNALFD);
+    watch_signal(loop, SIGUSR1);
+    watch_periodic(loop, 0., 1e6, NULL);
+    /* This leaves an alarm that has rung. */
+    expect_event(watch_timer(loop, 0.02, 0.));
+    for (int fd = 3; fd < 12; fd++) {
+      note("descriptor %d, round %d", fd, round);
+      probe* watcher = watch_io(loop, fd, round ? EV_WRITE : EV_READ);
+      expect_error(watcher, EBADF);
+      CHECK_EQ(watcher->events, 0);
+    }
+    expect_working(loop);
+    ev_loop_destroy(loop);
+    closefrom(3);
+  }
+}
+
 FAULT(descriptors, a_path_handle_is_refused, every_backend) {
   struct ev_loop* loop = new_loop(0);
   probe* watcher = watch_io(loop, open("/", O_PATH), EV_READ);
@@ -225,6 +244,15 @@ FAULT(descriptors, retrying_from_the_error_callback_starves_nothing, every_backe
     expect_working(loop);
     CHECK(stubborn->errors > 1);
   }
+}
+
+FAULT(descriptors, retrying_from_the_error_callback_does_not_hold_up_destruction, every_backend) {
+  struct ev_loop* loop = new_loop(0);
+  probe* cleanup = watch(loop, EV_CLEANUP);
+  probe* bad = watch_io(loop, -1, EV_READ);
+  bad->then = start;
+  ev_loop_destroy(loop);
+  CHECK(cleanup->events == 1 && bad->errors == 1);
 }
 
 FAULT(descriptors, hang_up_is_readiness, every_backend) {

@@ -90,6 +90,31 @@ FAULT(errors, each_callback_reads_its_own, every_backend) {
   for (int i = 0; i < COUNT(bad); i++) RUN_UNTIL(loop, bad[i]->errors);
 }
 
+static int refusals;
+static void count_refusal(struct ev_loop* loop, ev_watcher* watcher, int revents) {
+  refusals += (revents & EV_ERROR) != 0;
+}
+
+FAULT(errors, one_is_the_event_that_a_single_iteration_waits_for, every_backend) {
+  use_metered_heap();
+  for (int round = 0; round < 3; round++) {
+    note("round %d", round);
+    struct ev_loop* loop = new_loop(0);
+    watch(loop, EV_ASYNC);
+    probe* bad = round == 0   ? watch_io(loop, -1, EV_READ)
+                 : round == 1 ? watch_signal(loop, 0)
+                              : (heap.budget = 0, watch_timer(loop, 1., 0.));
+    /* A probe's own callback would break the loop. */
+    ev_set_cb(&bad->as.w, count_refusal);
+    ev_run(loop, EVRUN_ONCE);
+    CHECK_EQ(refusals, round + 1);
+    heap.budget = unlimited;
+    probe* timer = watch_timer(loop, 0.005, 0.);
+    ev_run(loop, EVRUN_ONCE);
+    CHECK_EQ(timer->events, 1);
+  }
+}
+
 FAULT(errors, the_sentence_is_cut_as_by_snprintf, once) {
   struct ev_loop* loop = watch_timer(new_loop(0), NAN, 0.)->loop;
   const char* whole = last_error(loop);

@@ -290,6 +290,22 @@ FAULT(own_descriptors, lost_without_a_word, every_backend) {
   daemonise_and(carry_on, 1 << nothing | 1 << files);
 }
 
+FAULT(own_descriptors, all_but_the_first_are_lost, every_backend) {
+  struct ev_loop* loop = new_loop(0);
+  expect_event(watch_timer(loop, 0.02, 0.));
+  closefrom(4);
+  for (int i = 0; i < 3; i++) {
+    const channel ends = make_sockets();
+    probe* pair[] = {watch_io(loop, ends.reader, EV_READ), watch_io(loop, ends.writer, EV_READ)};
+    settle(loop);
+    put_byte(ends.writer), put_byte(ends.reader);
+    RUN_UNTIL(loop, pair[0]->revents && pair[1]->revents);
+    CHECK_EQ(pair[0]->errors + pair[1]->errors, 0);
+    stop(pair[0]), stop(pair[1]);
+  }
+  expect_working(loop);
+}
+
 FAULT(own_descriptors, lost_to_another_loop, every_backend) {
   probe* old = watch(new_loop(0), EV_ASYNC);
   run_for(old->loop, 2e-4);
@@ -331,6 +347,23 @@ FAULT(own_descriptors, lost_before_the_first_run, every_backend) {
       provoke(watcher);
       expect_event(watcher);
       expect_impostors_untouched(kind);
+    }
+  }
+}
+
+FAULT(own_descriptors, lost_to_silent_files_before_the_first_run, every_backend) {
+  static const int types[] = {EV_SIGNAL, EV_STAT};
+  for (int i = 0; i < COUNT(types); i++) {
+    IN_CHILD {
+      note("%s", type_name(types[i]));
+      probe* watcher = new_specimen(new_loop(EVFLAG_SIGNALFD), types[i]);
+      if (types[i] == EV_STAT) watcher->as.stat.interval = 1000.;
+      start(watcher);
+      replace_all_with(timerfds);
+      run_for(watcher->loop, 2e-4);
+      provoke(watcher);
+      expect_event(watcher);
+      expect_impostors_untouched(timerfds);
     }
   }
 }
