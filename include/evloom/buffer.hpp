@@ -16,6 +16,14 @@ concept byte_like = std::same_as<T, std::byte> || std::same_as<T, char> ||
 template <class Range>
 using element_of = std::remove_pointer_t<decltype(std::data(std::declval<Range&>()))>;
 
+template <class T>
+concept c_string_of_unknown_size =
+    std::same_as<T, const char*> || std::same_as<T, char*> || std::same_as<T, char[]>;
+
+constexpr std::string_view before_terminator(std::string_view text) noexcept {
+  return text.substr(0, text.find('\0'));
+}
+
 }  // namespace detail
 
 // Bytes to read into: any array, vector, string or span of bytes or characters.
@@ -45,7 +53,14 @@ class const_buffer {
   const_buffer() noexcept = default;
   const_buffer(const void* data, std::size_t size) noexcept
       : data_(static_cast<const std::byte*>(data)), size_(size) {}
-  const_buffer(const char* text) noexcept : const_buffer(std::string_view(text)) {}
+
+  template <detail::c_string_of_unknown_size Text>
+  const_buffer(const Text& text) noexcept : const_buffer(std::string_view(text)) {}
+
+  // An array may lack the terminator.
+  template <std::size_t Size>
+  const_buffer(const char (&text)[Size]) noexcept
+      : const_buffer(detail::before_terminator({text, Size})) {}
 
   template <std::size_t Size>
   const_buffer(char (&)[Size]) {

@@ -40,7 +40,7 @@ class EVLOOM_API listener : public detail::descriptor {
  public:
   using descriptor::descriptor;
 
-  // Takes ownership of a listening socket, and makes it non-blocking.
+  // Takes ownership of a listening socket, makes it non-blocking and turns off Nagle's algorithm.
   static result<listener> adopt(int descriptor) noexcept;
 
   // While descriptors or memory are short it tries again at intervals, and clients wait in the

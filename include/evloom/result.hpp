@@ -133,6 +133,11 @@ class [[nodiscard]] result<void> : public detail::result_status {
   using value_type = void;
   using result_status::result_status;
 
+  result() noexcept = default;
+  // The empty code is success, as it is in what error() returns.
+  result(std::error_code error) noexcept
+      : result_status(error ? result_status(error) : result_status()) {}
+
   void value(std::string_view context = {}) const {
     if (!has_value()) throw_error(context);
   }

@@ -136,6 +136,8 @@ result<detail::endpoint> detail::parse_endpoint(std::string_view text) {
   text = trim(text);
   const std::string prefix = lower_case(text.substr(0, 8));
   if (prefix == "unix:///") return parse_unix(text.substr(7));
+  // In unix://app.sock, some programs see a relative path and others an absolute one.
+  if (prefix.starts_with("unix://")) return errc::unexpected_scheme;
   if (prefix.starts_with("unix:")) return parse_unix(trim(text.substr(5)));
   if (text.starts_with('/') || text.starts_with("./") || text.starts_with("../")) {
     return parse_unix(text);

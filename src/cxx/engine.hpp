@@ -51,6 +51,8 @@ struct descriptor_state {
   bool closed = false;
   // How many reads should wait before they try, because they would probably find nothing.
   std::uint8_t reads_to_delay = 0;
+  // Until its first writer comes, a FIFO reads as ended but does not poll as readable.
+  bool reads_always_wait = false;
 };
 
 class io_engine {

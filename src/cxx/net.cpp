@@ -216,6 +216,8 @@ result<listener> listener::adopt(int descriptor) noexcept {
   if (::fcntl(descriptor, F_SETFL, ::fcntl(descriptor, F_GETFL) | O_NONBLOCK) != 0) {
     return close_after_error(descriptor);
   }
+  // A Unix socket refuses this, and has no such delay.
+  set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
   return detail::own<listener>(descriptor, medium::socket);
 }
 

@@ -143,6 +143,26 @@ class child_reference {
   detail::child_state* child_;
 };
 
+// A program can inherit SIGCHLD as ignored. The kernel then discards a child's status, so the loop
+// must handle the signal from before the child exists until the child's own watcher has started.
+class sigchld_handled {
+ public:
+  sigchld_handled() noexcept : host_(detail::scheduler::current()) {
+    watcher_.cb = [](struct ev_loop*, ev_signal*, int) {};
+    watcher_.signum = SIGCHLD;
+    if (host_ != nullptr) ev_signal_start(host_->native(), &watcher_);
+  }
+  sigchld_handled(const sigchld_handled&) = delete;
+  sigchld_handled& operator=(const sigchld_handled&) = delete;
+  ~sigchld_handled() {
+    if (host_ != nullptr) ev_signal_stop(host_->native(), &watcher_);
+  }
+
+ private:
+  detail::scheduler* host_;
+  ev_signal watcher_{};
+};
+
 // Null-terminated, or empty if a string holds a NUL.
 std::vector<char*> as_c_strings(const std::vector<std::string>& strings) {
   std::vector<char*> pointers;
@@ -252,6 +272,7 @@ result<process> process::spawn(const std::vector<std::string>& arguments,
   made.input_ = launch.route(STDIN_FILENO, options.input);
   made.output_ = launch.route(STDOUT_FILENO, options.output);
   made.error_ = launch.route(STDERR_FILENO, options.error);
+  const sigchld_handled keeps_status;
   const int error =
       launch.run(child->id(), words.data(), options.environment ? variables.data() : environ);
   if (error != 0) return system_error_code(error);

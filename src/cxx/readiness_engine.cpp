@@ -134,7 +134,9 @@ void on_ready(struct ev_loop* loop, ev_io* watcher, int events) noexcept {
 bool should_try_first(io_request& request) noexcept {
   descriptor_state& state = *request.target;
   if (state.kind == medium::blocking_pipe || request.kind >= io_kind::until_readable) return false;
-  if (request.kind != io_kind::read_some || state.reads_to_delay == 0) return true;
+  if (request.kind != io_kind::read_some) return true;
+  if (state.reads_always_wait) return false;
+  if (state.reads_to_delay == 0) return true;
   --state.reads_to_delay;
   return false;
 }

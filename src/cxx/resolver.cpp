@@ -1,8 +1,10 @@
 // getaddrinfo cannot be interrupted, so it runs on threads that no loop ever waits for: a slow name
 // server delays neither a timeout, nor a loop's pool, nor the end of the program.
 #include <netdb.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -63,9 +65,13 @@ struct lookup {
 class resolver {
  public:
   static resolver& instance() {
-    // Never destroyed, because its threads may outlive main.
-    static auto* const shared = new resolver;
-    return *shared;
+    // Never destroyed, because its threads may outlive main. A forked child makes its own: it has
+    // none of the threads, and one of them may have held the lock.
+    static constinit std::atomic<resolver*> shared = nullptr;
+    resolver* known = shared;
+    if (known != nullptr && known->process_ == ::getpid()) return *known;
+    auto made = std::make_unique<resolver>();
+    return shared.compare_exchange_strong(known, made.get()) ? *made.release() : *known;
   }
 
   result<void> submit(const std::shared_ptr<lookup>& wanted) {
@@ -105,6 +111,7 @@ class resolver {
   // A lookup that was cancelled before its turn has expired.
   std::list<std::weak_ptr<lookup>> waiting_;
   std::size_t threads_ = 0;
+  pid_t process_ = ::getpid();
 };
 
 class real_work_guard {

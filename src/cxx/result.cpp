@@ -26,7 +26,7 @@ class library_category final : public std::error_category {
       case errc::bad_port: return "the port is neither a number up to 65535 nor a known service";
       case errc::bad_host: return "the host is neither a valid IP address nor a valid name";
       case errc::missing_brackets: return "an IPv6 address needs brackets, as in [::1]:80";
-      case errc::unexpected_scheme: return "this is a URL: write only HOST:PORT";
+      case errc::unexpected_scheme: return "this is a URL: write HOST:PORT or unix:PATH";
       case errc::bad_path: return "a Unix socket's path must have 1 to 107 bytes, and no NUL";
       case errc::not_numeric: return "a name needs the resolver: use resolve, not parse";
       case errc::host_not_found: return "the host name is unknown";

@@ -88,6 +88,7 @@ scheduler::~scheduler() {
     each->unlink();
     each->on_loop_end(owns_native_);
   }
+  abandon_inherited_pool();
   pool_.reset();
   ring_.reset();
   ev_idle_stop(native_, &stay_awake_);
@@ -307,7 +308,13 @@ bool scheduler::insist_on_readiness() noexcept {
   return ring_ == nullptr;
 }
 
+void scheduler::abandon_inherited_pool() noexcept {
+  if (pool_ == nullptr || !pool_->is_inherited()) return;
+  [[maybe_unused]] const thread_pool* const abandoned = pool_.release();
+}
+
 thread_pool& scheduler::pool() {
+  abandon_inherited_pool();
   if (pool_ == nullptr) pool_ = std::make_unique<thread_pool>(options_.pool_threads);
   return *pool_;
 }

@@ -117,6 +117,7 @@ class scheduler {
   void unwind(operation& root) noexcept;
   void rethrow_failure();
   io_engine& choose_engine() noexcept;
+  void abandon_inherited_pool() noexcept;
 
   loop& handle_;
   loop_options options_;

@@ -31,8 +31,11 @@ result<Owner> adopt_any(int number) noexcept {
   if (!S_ISFIFO(status.st_mode) && !S_ISCHR(status.st_mode) && (status.st_mode & S_IFMT) != 0) {
     return detail::own<Owner>(number, medium::file);
   }
-  return detail::own<Owner>(number,
-                            (flags & O_NONBLOCK) != 0 ? medium::pipe : medium::blocking_pipe);
+  const result<detail::descriptor_state*> state = detail::own_descriptor(
+      number, (flags & O_NONBLOCK) != 0 ? medium::pipe : medium::blocking_pipe);
+  if (!state) return state.error();
+  (*state)->reads_always_wait = S_ISFIFO(status.st_mode) && (flags & O_ACCMODE) == O_RDONLY;
+  return Owner(*state);
 }
 
 result<byte_stream> duplicate(int number) noexcept {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <condition_variable>
 #include <csignal>
 #include <mutex>
@@ -34,6 +36,8 @@ class thread_pool {
   void submit(operation& job);
   // False if a thread has taken the job.
   bool withdraw(operation& job) noexcept;
+  // In a forked child the threads are gone, so the pool can be neither used nor destroyed.
+  bool is_inherited() const noexcept { return process_ != ::getpid(); }
 
  private:
   void work() noexcept;
@@ -46,6 +50,7 @@ class thread_pool {
   bool closing_ = false;
   std::size_t most_threads_;
   std::vector<std::thread> threads_;
+  pid_t process_ = ::getpid();
 };
 
 }  // namespace evloom::detail

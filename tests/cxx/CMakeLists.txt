@@ -7,7 +7,7 @@ evloom_gtest(cxx_tests
   task_test.cpp)
 target_link_libraries(cxx_tests PRIVATE evloom_test_support evloom::evloom)
 target_precompile_headers(cxx_tests PRIVATE <evloom/evloom.hpp> <thread>)
-# So that libevloom finds the getaddrinfo in net_test.cpp.
+# So that libevloom finds the tests' getaddrinfo and posix_spawnp.
 set_target_properties(cxx_tests PROPERTIES ENABLE_EXPORTS ON)
 if(EVLOOM_CXX_IO_URING AND EVLOOM_CXX_URING_IS_RECENT)
   target_compile_definitions(cxx_tests PRIVATE EVLOOM_HAS_URING)
@@ -16,6 +16,10 @@ endif()
 if(EVLOOM_SANITIZE MATCHES "undefined")
   set_source_files_properties(loop_test.cpp net_test.cpp PROPERTIES
     COMPILE_DEFINITIONS EVLOOM_TEST_UNDER_UBSAN)
+endif()
+
+if(EVLOOM_SANITIZE MATCHES "thread")
+  target_compile_definitions(cxx_tests PRIVATE EVLOOM_TEST_UNDER_TSAN)
 endif()
 
 find_package(Python3 COMPONENTS Interpreter)

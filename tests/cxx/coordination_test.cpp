@@ -175,6 +175,17 @@ TEST(InThread, CancellingWithdrawsWhatHasNotBegunAndAwaitsWhatHas) {
   EXPECT_FALSE(second_ran);
 }
 
+TEST(InThread, WorksInAForkedChildWhichCanAlsoDestroyTheLoop) {
+#ifdef EVLOOM_TEST_UNDER_TSAN
+  GTEST_SKIP() << "TSan allows no new thread after such a fork";
+#endif
+  std::optional<loop> loop(std::in_place);
+  EXPECT_EQ(loop->run(in_thread(getpid)), getpid());
+  EXPECT_TRUE(test::run_in_child([&] { loop.reset(); }, 10));
+  EXPECT_TRUE(test::run_in_child([&] { EXPECT_EQ(loop->run(in_thread(getpid)), getpid()); }, 10));
+  EXPECT_EQ(loop->run(in_thread(getpid)), getpid());
+}
+
 TEST(OnThreads, GivesEachALoopAndAFailureCancelsTheOthers) {
   shared_channel<const loop*> loops(3);
   const auto member = [&](std::size_t index, const std::string& text) -> task<> {

@@ -1,6 +1,7 @@
 // Addresses, names, connections, listeners and datagrams.
 #include <dlfcn.h>
 #include <netdb.h>
+#include <netinet/tcp.h>
 
 #include <atomic>
 #include <cstring>
@@ -11,6 +12,7 @@ namespace {
 
 // Futex-backed, and never destroyed: an abandoned lookup may still be waiting on it.
 std::atomic<bool> slow_name_released;
+std::atomic<int> slow_lookups;
 
 }  // namespace
 
@@ -21,7 +23,11 @@ extern "C" int getaddrinfo(const char* host, const char* service, const addrinfo
   const auto real = reinterpret_cast<decltype(&getaddrinfo)>(dlsym(RTLD_NEXT, "getaddrinfo"));
   const std::string_view name = host != nullptr ? host : "localhost";
   if (name == "localhost") return real(host, service, hints, found);
-  if (name == "slow.test") slow_name_released.wait(false);
+  if (name == "slow.test") {
+    ++slow_lookups;
+    slow_name_released.wait(false);
+    --slow_lookups;
+  }
   if (name != "two.test") return name == "broken.test" ? EAI_AGAIN : EAI_NONAME;
   if (const int status = real("127.0.0.2", service, hints, found)) return status;
   addrinfo* last = *found;
@@ -77,6 +83,8 @@ TEST(Address, NamesTheCauseOfARefusal) {
            {std::string_view("1.2.3.4\0x:80", 12), errc::bad_host},
            {long_name, errc::bad_host},
            {"http://localhost:80", errc::unexpected_scheme},
+           {"unix://./app.sock", errc::unexpected_scheme},
+           {"unix://app.sock", errc::unexpected_scheme},
            {"unix:", errc::bad_path},
            {long_path, errc::bad_path},
            {"localhost:80", errc::not_numeric}}) {
@@ -95,6 +103,24 @@ TEST(Resolve, AsksTheSystemAndNamesFailures) {
 TEST(Resolve, ASilentNameServerHoldsUpNeitherATimeoutNorTheLoopsEnd) {
   slow_name_released = false;
   EXPECT_EQ(run(with_timeout(5ms, connect("slow.test:80"))).error(), std::errc::timed_out);
+  slow_name_released = true;
+  slow_name_released.notify_all();
+}
+
+TEST(Resolve, WorksInAChildThatWasForkedWhileEveryThreadWasBusy) {
+#ifdef EVLOOM_TEST_UNDER_TSAN
+  GTEST_SKIP() << "TSan allows no new thread after such a fork";
+#endif
+  constexpr int resolver_threads = 16;
+  slow_name_released = false;
+  loop parent;
+  for (int count = 0; count < resolver_threads; ++count) {
+    parent.spawn([]() -> task<> { (void)co_await resolve("slow.test:80"); });
+  }
+  while (slow_lookups < resolver_threads) parent.run(sleep_for(1ms));
+  EXPECT_TRUE(test::run_in_child([] {
+    EXPECT_EQ(run(with_timeout(10s, resolve("none.test:80"))).error(), errc::host_not_found);
+  }));
   slow_name_released = true;
   slow_name_released.notify_all();
 }
@@ -167,6 +193,19 @@ TEST(Listener, ReplacesOnlyAStaleSocketFile) {
   EXPECT_FALSE(run(with_timeout(0s, first.accept())));
   first.close();
   EXPECT_TRUE(run(listen(folder / "socket")));
+}
+
+TEST(Listener, ThatWasAdoptedAlsoTurnsOffNagle) {
+  const int number = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const address any_port = *address::parse("127.0.0.1:0");
+  ASSERT_EQ(bind(number, any_port.native(), any_port.native_size()), 0);
+  ASSERT_EQ(::listen(number, 1), 0);
+  listener door = listener::adopt(number).value();
+  const auto [client, server] = run(all_of(connect(*door.local_address()), door.accept()));
+  int no_delay = 0;
+  socklen_t size = sizeof no_delay;
+  ASSERT_EQ(getsockopt(server->native(), IPPROTO_TCP, TCP_NODELAY, &no_delay, &size), 0);
+  EXPECT_NE(no_delay, 0);
 }
 
 TEST(Listener, ClosingEndsAnAccept) {

@@ -1,9 +1,30 @@
 // Streams, the buffered reader, files and processes.
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <spawn.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "helpers.hpp"
+
+namespace {
+
+bool child_ends_before_spawn_returns = false;
+
+}  // namespace
+
+extern "C" int posix_spawnp(pid_t* child, const char* name,
+                            const posix_spawn_file_actions_t* actions,
+                            const posix_spawnattr_t* attributes, char* const arguments[],
+                            char* const environment[]) {
+  const auto real = reinterpret_cast<decltype(&posix_spawnp)>(dlsym(RTLD_NEXT, "posix_spawnp"));
+  const int error = real(child, name, actions, attributes, arguments, environment);
+  siginfo_t ignored{};
+  while (error == 0 && child_ends_before_spawn_returns &&
+         waitid(P_PID, *child, &ignored, WEXITED | WNOWAIT) != 0 && errno == EINTR) {
+  }
+  return error;
+}
 
 namespace evloom {
 namespace {
@@ -26,6 +47,17 @@ static_assert(stream<connection> && stream<file> && stream<byte_stream>);
 static_assert(readable_stream<buffered_reader> && !writable_stream<text_stream>);
 
 static_assert(!std::is_constructible_v<mutable_buffer, const std::string&>);
+
+TEST(Buffer, NeverReachesPastAnArrayWithoutATerminator) {
+  static constexpr struct {
+    char tag[4];
+    char next[8];
+  } record{{'R', 'I', 'F', 'F'}, "secret"};
+  EXPECT_EQ(const_buffer(record.tag).size(), 4U);
+  EXPECT_EQ(const_buffer(record.next).size(), 6U);
+  EXPECT_EQ(const_buffer(+record.next).size(), 6U);
+  EXPECT_EQ(const_buffer(std::string("abc").data()).size(), 3U);
+}
 
 task<> write_and_close(byte_stream& sink, const std::string& bytes) {
   (co_await sink.write_all(bytes)).value();
@@ -207,6 +239,18 @@ TEST(File, NamesWhyItCannotOpenOrWrite) {
   EXPECT_EQ(run(full.write_all("x")).error(), std::errc::no_space_on_device);
 }
 
+TEST(File, AFifoDoesNotEndBeforeItsWriterHasCome) {
+  const test::scratch_folder folder;
+  const std::string path = folder / "fifo";
+  ASSERT_EQ(mkfifo(path.c_str(), 0600), 0);
+  file reader = run(file::open(path)).value();
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    EXPECT_EQ(run(with_timeout(1ms, read_everything(reader))).error(), errc::timed_out);
+  }
+  test::append_to_file(path, "late");
+  EXPECT_EQ(run(with_timeout(60s, read_everything(reader))).value(), "late");
+}
+
 bool is_reaped(pid_t child) { return waitpid(child, nullptr, WNOHANG) < 0 && errno == ECHILD; }
 
 TEST(Process, TalksThroughPipesAndReportsItsExit) {
@@ -294,6 +338,18 @@ TEST(Process, ManyShortChildrenOnSeveralLoopsAllReport) {
     co_return;
   };
   EXPECT_TRUE(run(with_timeout(60s, on_threads(2, [&](std::size_t) { return with_scope(many); }))));
+}
+
+TEST(Process, ReportsAQuickChildEvenIfSigchldWasIgnored) {
+  const auto earlier = std::signal(SIGCHLD, SIG_IGN);
+  child_ends_before_spawn_returns = true;
+  run_real([]() -> task<> {
+    process child = process::spawn({"sh", "-c", "exit 7"}).value();
+    const auto status = co_await child.wait();
+    EXPECT_EQ(status.value_or({}).code, 7);
+  });
+  child_ends_before_spawn_returns = false;
+  EXPECT_EQ(std::signal(SIGCHLD, earlier), SIG_IGN);
 }
 
 TEST(Process, NamesWhyItCannotStart) {

@@ -27,6 +27,12 @@ TEST(Result, GivesTheValueOrThrowsWithContext) {
   EXPECT_EQ(message_thrown_by([&] { bad.value("door"); }), "door: already closed");
 }
 
+TEST(Result, WithoutAValueTakesTheEmptyCodeAsSuccess) {
+  EXPECT_TRUE(result<void>(result<int>(1).error()));
+  EXPECT_FALSE(result<void>(result<int>(errc::busy).error()));
+  EXPECT_FALSE(result<int>(std::error_code()));
+}
+
 TEST(Task, IsLazyAndFreesItsFrameWhenDropped) {
   int live = 0;
   bool ran = false;
