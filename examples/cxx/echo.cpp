@@ -17,7 +17,9 @@ task<> accept_clients(listener door, scope& clients) {
 
 task<> serve(scope& clients, const char* where) {
   listener door = (co_await listen(where)).value(where);
-  co_await any_of(wait_signal(SIGTERM), accept_clients(std::move(door), clients));
+  event closing;
+  const signal_watcher on_sigterm(loop::current(), SIGTERM, [&] { closing.set(); });
+  co_await any_of(closing.wait(), accept_clients(std::move(door), clients));
   co_await any_of(clients.join(), sleep_for(std::chrono::seconds(5)));
   clients.cancel();
 }

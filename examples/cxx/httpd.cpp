@@ -2,6 +2,9 @@
 #include <fcntl.h>
 #include <http_parser.h>
 #include <linux/openat2.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -112,8 +115,8 @@ std::optional<std::string> percent_decode(std::string_view text) {
   return decoded;
 }
 
-std::string_view media_type(std::string_view path) {
-  static constexpr std::array<std::pair<std::string_view, std::string_view>, 8> known{{
+std::string_view media_type(const std::string& path) {
+  static constexpr std::array<std::pair<const char*, std::string_view>, 8> known{{
       {".html", "text/html; charset=utf-8"},
       {".txt", "text/plain; charset=utf-8"},
       {".css", "text/css"},
@@ -123,8 +126,9 @@ std::string_view media_type(std::string_view path) {
       {".png", "image/png"},
       {".jpg", "image/jpeg"},
   }};
+  const std::size_t dot = std::min(path.rfind('.'), path.size());
   for (const auto& [ending, type] : known) {
-    if (path.ends_with(ending)) return type;
+    if (strcasecmp(path.c_str() + dot, ending) == 0) return type;
   }
   return "application/octet-stream";
 }
@@ -144,13 +148,23 @@ result<file> open_beneath(int folder, const std::string& path, std::uint64_t als
   return S_ISDIR(status.st_mode) ? std::errc::is_a_directory : std::errc::permission_denied;
 }
 
+// The kernel gives up on a ".." if anything on the machine is renamed meanwhile.
+result<file> open_from_disk(int folder, const std::string& path) {
+  for (int tries_left = 100;; --tries_left) {
+    result<file> opened = open_beneath(folder, path, 0);
+    if (opened.error() != std::errc::resource_unavailable_try_again || tries_left == 0)
+      return opened;
+  }
+}
+
 http_status status_for(std::error_code error) {
   if (error == std::errc::no_such_file_or_directory || error == std::errc::not_a_directory ||
       error == std::errc::filename_too_long) {
     return HTTP_STATUS_NOT_FOUND;
   }
   if (error == std::errc::permission_denied || error == std::errc::cross_device_link ||
-      error == std::errc::too_many_symbolic_link_levels) {
+      error == std::errc::too_many_symbolic_link_levels || error == std::errc::is_a_directory ||
+      error == std::errc::no_such_device_or_address) {
     return HTTP_STATUS_FORBIDDEN;
   }
   return HTTP_STATUS_INTERNAL_SERVER_ERROR;
@@ -196,15 +210,18 @@ task<result<void>> respond(connection& peer, const site& config, const request& 
   const std::optional<std::string_view> encoded = path_of(asked.target);
   std::optional<std::string> path = encoded ? percent_decode(*encoded) : std::nullopt;
   if (!path) co_return co_await send_status(peer, config, asked, HTTP_STATUS_BAD_REQUEST);
-  if (path->empty() || path->ends_with('/')) *path += "index.html";
+  const bool wants_index = path->empty() || path->ends_with('/');
+  if (wants_index) *path += "index.html";
   // A path that the kernel has cached opens without touching the disk.
   result<file> source = open_beneath(config.folder, *path, RESOLVE_CACHED);
-  if (!source) source = co_await in_thread(open_beneath, config.folder, std::cref(*path), 0U);
+  if (!source) source = co_await in_thread(open_from_disk, config.folder, std::cref(*path));
   if (source) co_return co_await send_file(peer, config, asked, *source, media_type(*path));
-  if (source.error() != std::errc::is_a_directory) {
+  if (source.error() != std::errc::is_a_directory || wants_index) {
     co_return co_await send_status(peer, config, asked, status_for(source.error()));
   }
-  const std::string location = "Location: /" + std::string(*encoded) + "/\r\n";
+  const std::string query =
+      asked.target.substr(std::min(asked.target.find('?'), asked.target.size()));
+  const std::string location = "Location: /" + std::string(*encoded) + '/' + query + "\r\n";
   co_return co_await send_status(peer, config, asked, HTTP_STATUS_MOVED_PERMANENTLY, location);
 }
 
@@ -214,13 +231,28 @@ task<> discard_input(buffered_reader& input) {
   } while (co_await input.fill());
 }
 
+// Some clients send a blank line after a request.
+task<> wait_for_request(buffered_reader& input) {
+  do {
+    input.consume(input.buffered().find_first_not_of("\r\n"));
+    if (!input.buffered().empty()) co_return;
+  } while (co_await input.fill());
+}
+
+// Otherwise the kernel queues megabytes and takes no more until a third of them have gone, so that
+// a slow reader seems to have stopped.
+void limit_unsent_bytes(const connection& peer) {
+  const int most = 128 << 10;
+  setsockopt(peer.native(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &most, sizeof most);
+}
+
 task<> serve_client(connection peer, const site& config, event& draining) {
+  limit_unsent_bytes(peer);
   buffered_reader input(peer);
-  for (bool keep_alive = true; keep_alive;) {
-    if (input.buffered().empty()) {
-      co_await any_of(input.fill(), draining.wait(), sleep_for(config.patience));
-      if (input.buffered().empty()) co_return;
-    }
+  // A drain waits for this one, since clients retry only on a connection that they have used
+  // before.
+  co_await any_of(wait_for_request(input), sleep_for(config.patience));
+  while (!input.buffered().empty()) {
     request asked;
     const result<void> read = co_await with_timeout(config.patience, read_request(input, asked));
     if (read.error() == std::errc::timed_out) {
@@ -228,8 +260,10 @@ task<> serve_client(connection peer, const site& config, event& draining) {
     } else if (!read) {
       co_return;
     }
-    keep_alive = asked.keep_alive = asked.keep_alive && !draining.is_set();
+    if (draining.is_set()) asked.keep_alive = false;
     if (!co_await respond(peer, config, asked)) co_return;
+    if (!asked.keep_alive) break;
+    co_await any_of(wait_for_request(input), draining.wait(), sleep_for(config.patience));
   }
   // Closing with unread input would reset the connection, and could wipe out the response.
   if (peer.shutdown_write()) (void)co_await with_timeout(1s, discard_input(input));
@@ -253,22 +287,14 @@ task<> serve_on_core(std::size_t index, site& config) {
   });
 }
 
-task<> close_on_signal(site& config) {
-  co_await any_of(wait_signal(SIGTERM), wait_signal(SIGINT));
-  config.closing.set();
-}
-
-task<> announce(std::string where) {
-  std::fprintf(stderr, "listening on %s\n", where.c_str());
-  co_return;
-}
-
 task<> serve(site& config, const char* where) {
   listener door = (co_await listen(where)).value(where);
   const std::string bound = door.local_address().value().to_string();
   config.doors = std::move(door).split(core_count()).value(where);
-  co_await all_of(close_on_signal(config), announce(bound),
-                  on_threads(config.doors.size(), serve_on_core, std::ref(config)));
+  const signal_watcher on_sigterm(loop::current(), SIGTERM, [&] { config.closing.set(); });
+  const signal_watcher on_sigint(loop::current(), SIGINT, [&] { config.closing.set(); });
+  std::fprintf(stderr, "listening on %s\n", bound.c_str());
+  co_await on_threads(config.doors.size(), serve_on_core, std::ref(config));
 }
 
 }  // namespace

@@ -1,4 +1,7 @@
 // A TCP proxy with back-pressure, half-close, and connect and idle timeouts.
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
 #include <array>
 #include <csignal>
 #include <cstdio>
@@ -20,21 +23,40 @@ struct settings {
 };
 
 struct session {
+  // An orderly close would pass a truncated stream off as a whole one.
+  ~session() {
+    if (all_delivered) return;
+    client.reset();
+    upstream.reset();
+  }
+
   connection client;
-  connection upstream;
-  loop_clock::time_point last_active = loop_clock::now();
+  connection upstream{};
+  loop_clock::time_point last_active{};
+  int unfinished_writes = 0;
+  bool all_delivered = false;
   event broken{};
 };
 
+// Otherwise the kernel queues megabytes and takes no more until a third of them have gone, so that
+// a slow reader seems idle.
+void limit_unsent_bytes(const connection& peer) {
+  const int most = 128 << 10;
+  setsockopt(peer.native(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &most, sizeof most);
+}
+
 // Nothing more is read until the last bytes are written, so a slow side slows the other.
 task<> forward(session& pair, connection& from, connection& to) {
+  limit_unsent_bytes(to);
   std::array<std::byte, 16384> buffer;
   for (;;) {
     const auto count = co_await from.read_some(buffer);
     if (count.error() == errc::end_of_stream && to.shutdown_write()) co_return;
     if (!count) break;
     pair.last_active = loop_clock::now();
+    ++pair.unfinished_writes;
     if (!co_await to.write_all({buffer.data(), *count})) break;
+    --pair.unfinished_writes;
   }
   pair.broken.set();
 }
@@ -46,22 +68,19 @@ task<> wait_until_idle(const session& pair, duration limit) {
 }
 
 task<> relay(connection client, const settings& config) {
+  session pair{std::move(client)};
   auto upstream = co_await with_timeout(config.connect_limit, connect(config.upstream));
   if (!upstream) {
     std::fprintf(stderr, "proxy: %s: %s\n", config.upstream.c_str(),
                  upstream.error().message().c_str());
-    client.reset();
     co_return;
   }
-  session pair{std::move(client), std::move(*upstream)};
-  const auto [finished, broken, idle] = co_await any_of(
+  pair.upstream = std::move(*upstream);
+  pair.last_active = loop_clock::now();
+  co_await any_of(
       all_of(forward(pair, pair.client, pair.upstream), forward(pair, pair.upstream, pair.client)),
       pair.broken.wait(), wait_until_idle(pair, config.idle_limit));
-  // An orderly close would pass a truncated stream off as a whole one.
-  if (broken) {
-    pair.client.reset();
-    pair.upstream.reset();
-  }
+  pair.all_delivered = !pair.broken.is_set() && pair.unfinished_writes == 0;
 }
 
 task<> accept_clients(listener door, scope& clients, const settings& config) {
@@ -72,7 +91,9 @@ task<> accept_clients(listener door, scope& clients, const settings& config) {
 task<> serve(scope& clients, const settings& config) {
   (co_await resolve(config.upstream)).value(config.upstream);
   listener door = (co_await listen(config.listen)).value(config.listen);
-  co_await any_of(wait_signal(SIGTERM), accept_clients(std::move(door), clients, config));
+  event closing;
+  const signal_watcher on_sigterm(loop::current(), SIGTERM, [&] { closing.set(); });
+  co_await any_of(closing.wait(), accept_clients(std::move(door), clients, config));
   co_await any_of(clients.join(), sleep_for(grace));
   clients.cancel();
 }
@@ -95,6 +116,8 @@ int main(int argc, char** argv) try {
   settings config{argv[1], argv[2]};
   if (argc > 3) config.idle_limit = parse_seconds(argv[3]);
   if (argc > 4) config.connect_limit = parse_seconds(argv[4]);
+  // The reader of the log may leave.
+  std::signal(SIGPIPE, SIG_IGN);
   run(with_scope(serve, std::cref(config)));
 } catch (const std::exception& failure) {
   std::fprintf(stderr, "proxy: %s\n", failure.what());

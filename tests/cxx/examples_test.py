@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import socket
+import stat
 import struct
 import subprocess
 import sys
@@ -61,6 +62,16 @@ class ServerCase(unittest.TestCase):
             self.assertLess(time.monotonic(), deadline)
             time.sleep(0.005)
 
+    def check_little_is_queued(self, port, client):
+        """Behind megabytes of queued bytes, a slow reader looks like one that has stopped."""
+        time.sleep(0.1)
+        entry = rf":{port:04X} {LISTED_HOST}:{client.getsockname()[1]:04X} 01 (\w+):"
+        deadline = time.monotonic() + PATIENCE
+        # A listing can skip entries while other connections come and go.
+        while not (queued := re.search(entry, Path("/proc/net/tcp").read_text())):
+            self.assertLess(time.monotonic(), deadline)
+        self.assertLess(int(queued[1], 16), 1 << 19)
+
     def check_echo(self, port):
         sent = os.urandom(4 << 20)
         client = self.connect(port)
@@ -79,6 +90,8 @@ class ServerCase(unittest.TestCase):
         client.sendall(b"a")
         self.assertEqual(client.recv(1), b"a")
         self.terminate(server, port)
+        # timeout(1) sends one to its child, and another to its whole group.
+        server.send_signal(signal.SIGTERM)
         client.sendall(b"b")
         self.assertEqual(client.recv(1), b"b")
         client.close()
@@ -153,8 +166,16 @@ class Proxy(ServerCase):
         with self.assertRaises(TimeoutError):
             while sent < 256 << 20:
                 sent += client.send(bytes(1 << 20))
+        self.check_little_is_queued(peer.getpeername()[1], peer)
         client.close()
         self.assertEqual(len(read_to_end(peer)), sent)
+
+    def test_a_stream_that_is_cut_short_does_not_seem_whole(self):
+        upstream, port = self.start_with_own_upstream("1")
+        client = self.connect(port)
+        with self.assertRaises(ConnectionError):
+            self.accept(upstream).sendall(bytes(256 << 20))
+        self.assertRaises(ConnectionResetError, read_to_end, client)
 
     def test_passes_on_a_reset(self):
         upstream, port = self.start_with_own_upstream()
@@ -181,6 +202,15 @@ class Proxy(ServerCase):
         reserved = self.enterContext(socket.socket())
         reserved.bind((HOST, 0))
         _, port = self.start("proxy", f"{HOST}:{reserved.getsockname()[1]}")
+        self.check_reset(port)
+        self.check_reset(port)
+
+    def test_survives_the_end_of_its_log(self):
+        reserved = self.enterContext(socket.socket())
+        reserved.bind((HOST, 0))
+        server, port = self.start("proxy", f"{HOST}:{reserved.getsockname()[1]}")
+        server.stderr.close()
+        server.stderr = None
         self.check_reset(port)
         self.check_reset(port)
 
@@ -236,6 +266,31 @@ class Httpd(ServerCase):
         for malformed in ["/%zz", "/%4", "/index.html%00", "nonsense"]:
             self.assertEqual(self.status(malformed), 400, malformed)
 
+    def test_awkward_names(self):
+        (self.site / "PHOTO.JPG").touch()
+        (self.site / "odd" / "index.html").mkdir(parents=True)
+        os.mknod(self.site / "socket", stat.S_IFSOCK | 0o600)
+        self.serve()
+        self.assertIn(b"image/jpeg", self.ask(b"GET /PHOTO.JPG HTTP/1.0\r\n\r\n"))
+        self.assertIn(b"Location: /sub/?a=1\r\n", self.ask(b"GET /sub?a=1 HTTP/1.0\r\n\r\n"))
+        self.assertEqual((self.status("/odd/"), self.status("/socket")), (403, 403))
+
+    def test_follows_a_link_upwards_while_other_files_are_renamed(self):
+        (self.site / "sub" / "up").symlink_to("../sub/" * 8 + "../index.html")
+        self.serve()
+        done = threading.Event()
+
+        def rename():
+            while not done.is_set():
+                (self.top / "secret").rename(self.top / "moved").rename(self.top / "secret")
+
+        renamer = threading.Thread(target=rename)
+        renamer.start()
+        self.addCleanup(renamer.join)
+        self.addCleanup(done.set)
+        answer = self.ask(b"HEAD /sub/up HTTP/1.1\r\n\r\n" * 999 + b"HEAD / HTTP/1.0\r\n\r\n")
+        self.assertEqual(answer.count(b"200 OK"), 1000)
+
     def test_serves_nothing_outside_its_folder(self):
         (self.site / "out").symlink_to("../secret")
         (self.site / "absolute").symlink_to(self.top)
@@ -270,6 +325,9 @@ class Httpd(ServerCase):
         deaf = self.connect(self.port)
         deaf.sendall(b"GET /huge HTTP/1.0\r\n\r\n")
         self.assertEqual(deaf.recv(1), b"H")
+        with_blank_line = self.connect(self.port)
+        with_blank_line.sendall(b"GET / HTTP/1.1\r\n\r\n\r\n")
+        self.assertRegex(read_to_end(with_blank_line), rb"home$")
         self.assertEqual(read_to_end(silent), b"")
         self.assertRegex(read_to_end(slow), rb"^HTTP/1.1 408 ")
         # Once the server has closed its end, that is no longer ESTABLISHED.
@@ -285,9 +343,29 @@ class Httpd(ServerCase):
         idle.recv(1000)
         busy.sendall(b"GET /large HTTP/1.1\r\n\r\n")
         first = busy.recv(1)
+        self.check_little_is_queued(self.port, busy)
         self.terminate(self.server, self.port)
+        self.server.send_signal(signal.SIGTERM)
         self.assertEqual(read_to_end(idle), b"")
+        idle.close()
         self.assertEqual(len((first + read_to_end(busy)).split(b"\r\n\r\n")[1]), 16 << 20)
+        busy.close()
+        self.assertEqual(self.server.wait(PATIENCE), 0)
+
+    def test_a_drain_serves_a_first_request_and_resets_no_response(self):
+        (self.site / "large").write_bytes(b"x" * (16 << 20))
+        self.serve()
+        fresh, busy = self.connect(self.port), self.connect(self.port)
+        busy.sendall(b"GET /large HTTP/1.1\r\n\r\n")
+        busy.recv(1)
+        # A listener's receive queue is the number of clients that it has yet to accept.
+        self.wait_until_unlisted(f":{self.port:04X} 00000000:0000 0A 00000000:00000001")
+        self.terminate(self.server, self.port)
+        busy.sendall(b"HEAD / HTTP/1.1\r\n\r\n")
+        fresh.sendall(b"GET / HTTP/1.1\r\n\r\n")
+        self.assertRegex(read_to_end(fresh), rb"(?s)Connection: close.*home$")
+        self.assertTrue(b"x" * (16 << 20) in read_to_end(busy))
+        fresh.close()
         busy.close()
         self.assertEqual(self.server.wait(PATIENCE), 0)
 
