@@ -72,6 +72,34 @@ void async_bitmap::take(Found found) {
   });
 }
 
+namespace {
+
+// A bit may be left over from an earlier owner of the slot, so `sent` decides.
+ev_async* claim(async_state& state, uint32_t slot) {
+  ev_async* watcher = slot < state.slots.size() ? state.slots[slot].watcher : nullptr;
+  return watcher && __atomic_exchange_n(&watcher->sent, 0, __ATOMIC_SEQ_CST) ? watcher : nullptr;
+}
+
+void collect_several(loop& owner, async_state& state, uint32_t named) {
+  sys::array<uint32_t>& batch = state.batch;
+  batch.clear();
+  const auto consider = [&](uint32_t slot) __attribute__((noinline)) {
+    if (claim(state, slot)) batch.push_reserved(state.slots[slot].position);
+  };
+  consider(named);
+  consider(0);
+  if (async_bitmap* bitmap = state.bitmap.load()) {
+    bitmap->take([&](uint32_t slot) {
+      for (; slot < state.slots.size(); slot += async_bitmap::size) consider(slot);
+    });
+  }
+  if (!std::is_sorted(batch.begin(), batch.end())) sort_positions(batch);
+  while (!batch.empty())
+    owner.pending.push(base(state.slots[state.roster[batch.pop()]].watcher), EV_ASYNC, kind::async);
+}
+
+}  // namespace
+
 void start(loop& owner, ev_async* watcher) {
   if (watcher->active) return;
   if (const int error = open_wake_fd(owner)) {
@@ -124,27 +152,12 @@ void send(loop& owner, ev_async* watcher) {
 void collect_asyncs(loop& owner, uint32_t reasons) {
   if (!owner.asyncs) return;
   async_state& state = *owner.asyncs;
-  sys::array<uint32_t>& batch = state.batch;
-  batch.clear();
-  // A bit may be left over from an earlier owner of the slot, so `sent` decides.
-  const auto consider = [&](uint32_t slot) __attribute__((noinline)) {
-    ev_async* watcher = slot < state.slots.size() ? state.slots[slot].watcher : nullptr;
-    if (watcher && __atomic_exchange_n(&watcher->sent, 0, __ATOMIC_SEQ_CST)) {
-      batch.push_reserved(state.slots[slot].position);
-    }
-  };
-  if (const uint32_t number = reasons >> wake_word::async_shift) consider(number - 1);
-  if (reasons & wake_word::async_bitmap) [[unlikely]] {
-    consider(0);
-    if (async_bitmap* bitmap = state.bitmap.load()) {
-      bitmap->take([&](uint32_t slot) {
-        for (; slot < state.slots.size(); slot += async_bitmap::size) consider(slot);
-      });
-    }
-  }
-  if (!std::is_sorted(batch.begin(), batch.end())) sort_positions(batch);
-  while (!batch.empty())
-    owner.pending.push(base(state.slots[state.roster[batch.pop()]].watcher), EV_ASYNC, kind::async);
+  // With none named, this is a slot that does not exist.
+  const uint32_t named = (reasons >> wake_word::async_shift) - 1;
+  if (reasons & wake_word::async_bitmap) [[unlikely]]
+    return collect_several(owner, state, named);
+  if (ev_async* watcher = claim(state, named))
+    owner.pending.push(base(watcher), EV_ASYNC, kind::async);
 }
 
 void verify_asyncs(const async_state& state) {
