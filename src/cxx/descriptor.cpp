@@ -19,6 +19,33 @@ io_request* after(const io_request& request) noexcept {
   return static_cast<io_request*>(request.next);
 }
 
+// Those that wait behind a head form a ring. The head points to the newest, and that to the oldest.
+void join_line(io_request& head, io_request& added) noexcept {
+  operation* const newest = std::exchange(head.next, &added);
+  added.next = newest != nullptr ? std::exchange(newest->next, &added) : &added;
+}
+
+void leave_line(io_request& head, io_request& leaving) noexcept {
+  operation* before = head.next;
+  while (before->next != &leaving) before = before->next;
+  before->next = leaving.next;
+  if (head.next == &leaving) head.next = before == &leaving ? nullptr : before;
+}
+
+io_request* take_oldest(io_request& head) noexcept {
+  if (head.next == nullptr) return nullptr;
+  io_request* const oldest = after(*after(head));
+  leave_line(head, *oldest);
+  return oldest;
+}
+
+// Ends the head's turn, and hands the line to the oldest behind it.
+void advance_line(io_request*& head) noexcept {
+  io_request* const successor = take_oldest(*head);
+  if (successor != nullptr) successor->next = head->next;
+  head = successor;
+}
+
 void settle(descriptor_state& state) noexcept {
   if (!state.closed || !state.idle()) return;
   // Linux frees the number even if close fails, and file::sync is what reports a lost write.
@@ -63,10 +90,7 @@ void descriptor::close() noexcept {
   state->closed = true;
   for (io_request* head : state->first) {
     if (head == nullptr) continue;
-    for (auto* behind = static_cast<io_request*>(std::exchange(head->next, nullptr));
-         behind != nullptr;) {
-      end_unserved(*std::exchange(behind, after(*behind)));
-    }
+    while (io_request* const behind = take_oldest(*head)) end_unserved(*behind);
     head->host->engine().withdraw(*head);
   }
 }
@@ -103,9 +127,7 @@ phase io_request::on_start() noexcept {
   next = nullptr;
   io_request*& head = state->first[state->line_of(*this)];
   if (head != nullptr) {
-    io_request* last = head;
-    while (last->next != nullptr) last = after(*last);
-    last->next = this;
+    join_line(*head, *this);
     return phase::running;
   }
   head = this;
@@ -115,13 +137,12 @@ phase io_request::on_start() noexcept {
 }
 
 bool io_request::on_cancel() noexcept {
-  io_request* before = target->first[target->line_of(*this)];
-  if (before == this) {
+  io_request* const head = target->first[target->line_of(*this)];
+  if (head == this) {
     host->engine().withdraw(*this);
     return false;
   }
-  while (before->next != this) before = after(*before);
-  before->next = next;
+  leave_line(*head, *this);
   finish(phase::cancelled);
   return false;
 }
@@ -129,14 +150,16 @@ bool io_request::on_cancel() noexcept {
 void conclude(io_request& request, bool carried_out) noexcept {
   descriptor_state& state = *request.target;
   io_request*& head = state.first[state.line_of(request)];
-  head = after(request);
+  advance_line(head);
   if (carried_out) {
     request.finish(phase::done);
   } else {
     end_unserved(request);
   }
   while (head != nullptr && head->host->engine().submit(*head)) {
-    std::exchange(head, after(*head))->finish(phase::done);
+    io_request& served = *head;
+    advance_line(head);
+    served.finish(phase::done);
   }
   settle(state);
 }

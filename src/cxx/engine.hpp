@@ -36,7 +36,7 @@ struct descriptor_state {
 
   // Active only while a request waits for it. Its `data` is the scheduler that used it last.
   ev_io watcher{};
-  // Each heads a list through operation::next. Only the head is with an engine.
+  // Each heads a line through operation::next. Only the head is with an engine.
   std::array<io_request*, 2> first{};
   union {
     // The ring engine's names for the heads.
@@ -53,6 +53,8 @@ struct descriptor_state {
   std::uint8_t reads_to_delay = 0;
   // Until its first writer comes, a FIFO reads as ended but does not poll as readable.
   bool reads_always_wait = false;
+  // For each line, whether the descriptor is open the other way only, so that waiting is futile.
+  std::array<bool, 2> never_ready{};
 };
 
 class io_engine {

@@ -210,6 +210,7 @@ class readiness final : public io_engine {
     if (state.kind == medium::file) {
       return (reads && read_cached(request)) || file_job::submit(request);
     }
+    if (state.never_ready[state.line_of(request)]) return account(request, -EBADF);
     if (should_try_first(request)) {
       if (attempt(request)) return true;
       if (reads) state.reads_to_delay = reads_to_delay_after_a_miss;

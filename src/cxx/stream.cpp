@@ -34,7 +34,9 @@ result<Owner> adopt_any(int number) noexcept {
   const result<detail::descriptor_state*> state = detail::own_descriptor(
       number, (flags & O_NONBLOCK) != 0 ? medium::pipe : medium::blocking_pipe);
   if (!state) return state.error();
-  (*state)->reads_always_wait = S_ISFIFO(status.st_mode) && (flags & O_ACCMODE) == O_RDONLY;
+  const int access = flags & O_ACCMODE;
+  (*state)->reads_always_wait = S_ISFIFO(status.st_mode) && access == O_RDONLY;
+  (*state)->never_ready = {access == O_WRONLY, access == O_RDONLY};
   return Owner(*state);
 }
 

@@ -105,6 +105,52 @@ TEST(Stream, GatheredAndConcurrentWritesStayWholeAndInOrder) {
   });
 }
 
+TEST(Stream, CancellingSomeWaitingWritesKeepsTheOrderOfTheRest) {
+  run_real([]() -> task<> {
+    const std::string filler = pattern(1'000'000);
+    const std::string_view letters = "abcd";
+    for (unsigned dropped = 0; dropped < 1U << letters.size(); ++dropped) {
+      auto ends = make_connection_pair().value();
+      std::array<event, 5> give_up;
+      const auto write = [&](std::string_view text, std::size_t index) -> task<> {
+        co_await any_of(ends.first.write_all(text), give_up.at(index).wait());
+      };
+      std::string expected;
+      const auto write_everything = [&](scope& writers) -> task<> {
+        writers.spawn(write, filler, letters.size());
+        for (std::size_t index = 0; index < letters.size(); ++index) {
+          writers.spawn(write, letters.substr(index, 1), index);
+          if ((dropped >> index & 1) == 0) expected += letters[index];
+        }
+        co_await yields(2);
+        for (std::size_t index = letters.size(); index-- > 0;) {
+          if ((dropped >> index & 1) != 0) give_up.at(index).set();
+        }
+        co_await yields(2);
+        const auto [sent, received] =
+            co_await all_of(write_and_close(ends.first, "!"), read_everything(ends.second));
+        EXPECT_TRUE(received == filler + expected + "!") << "dropped " << dropped;
+      };
+      co_await with_scope(write_everything);
+    }
+  });
+}
+
+TEST(Stream, UsingTheWrongEndOfAPipeIsAnError) {
+  run_real([]() -> task<> {
+    for (const int mode : {0, O_NONBLOCK}) {
+      std::array<int, 2> numbers{};
+      EXPECT_EQ(pipe2(numbers.data(), O_CLOEXEC | mode), 0);
+      pipe_ends ends{*byte_stream::adopt(numbers[0]), *byte_stream::adopt(numbers[1])};
+      std::array<char, 4> buffer{};
+      const auto [written, read] =
+          co_await all_of(ends.reader.write_all("x"), ends.writer.read_some(buffer));
+      EXPECT_EQ(written.error(), std::errc::bad_file_descriptor);
+      EXPECT_EQ(read.error(), std::errc::bad_file_descriptor);
+    }
+  });
+}
+
 TEST(Stream, WritingToAClosedPeerIsAnErrorAndNoSignal) {
   run_real([]() -> task<> {
     auto pipe = make_pipe().value();
