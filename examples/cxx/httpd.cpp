@@ -306,6 +306,9 @@ int main(int argc, char** argv) try {
   site config;
   config.folder = open(argv[2], O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (config.folder < 0) throw std::system_error(errno, std::system_category(), argv[2]);
+  // Otherwise a kernel or a sandbox without openat2 would fail every request.
+  const std::error_code refusal = open_beneath(config.folder, ".", 0).error();
+  if (refusal != std::errc::is_a_directory) throw std::system_error(refusal, "openat2");
   if (argc == 4) {
     char* end = nullptr;
     config.patience = duration(std::strtod(argv[3], &end));
