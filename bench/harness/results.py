@@ -112,10 +112,12 @@ def faster_peers(row: Row, result: Result) -> list[str]:
         return []
     quartiles = result[NOISE].quartiles if NOISE in result else ()
     margin = 1 + max([LEAST_NOISE, *(abs(ratio - 1) for ratio in quartiles)])
-    ours = result[row.subject.name].ratio
 
-    def beats_us(theirs: float) -> bool:
+    def beats_us(peer: Series) -> bool:
+        # A peer may have left after a round in which the baseline was unusually slow or fast.
+        ours = statistics.median(result[row.subject.name].ratios[: len(peer.ratios)])
+        theirs = peer.ratio
         return theirs > ours * margin if row.higher_is_better else theirs * margin < ours
 
     names = (peer.name for peer in row.peers if peer.name != FLOOR and peer.name in result)
-    return [name for name in names if beats_us(result[name].ratio)]
+    return [name for name in names if beats_us(result[name])]
