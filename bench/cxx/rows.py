@@ -1,14 +1,21 @@
 """The C++ API beside hand-written libev callbacks, Asio's coroutines and nginx."""
 
-import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 
-from bench.harness import Build, Contender, Failed, Row, Turns, Unavailable, program, run
-from bench.harness.servers import HOST, LOAD_CPU, Server, cpu_per_request, free_port, serve
+from bench.harness import Build, Contender, Row, Turns, Unavailable, program, run
+from bench.harness.servers import (
+    HOST,
+    LOAD_CPU,
+    Server,
+    cpu_per_request,
+    echo_clients,
+    free_port,
+    serve,
+)
 
 NGINX = Path("/usr/sbin/nginx")
 NGINX_STREAM_MODULE = Path("/usr/lib/nginx/modules/ngx_stream_module.so")
@@ -17,27 +24,9 @@ NGINX_STREAM_MODULE = Path("/usr/lib/nginx/modules/ngx_stream_module.so")
 Starter = Callable[[int], AbstractContextManager[Server]]
 
 
-@contextmanager
-def clients(build: Build, port: int, size: int) -> Iterator[Callable[[int], None]]:
-    """100 connections that stay open, and a function that makes requests over them."""
-    load = [str(build.program("bench_cxx_load")), f"port={port}", f"bytes={size}"]
-    pipe = subprocess.PIPE
-    with subprocess.Popen(
-        ["taskset", "-c", str(LOAD_CPU), *load], stdin=pipe, stdout=pipe, text=True
-    ) as process:
-
-        def request(count: int) -> None:
-            assert process.stdin and process.stdout
-            print(count, file=process.stdin, flush=True)
-            if process.stdout.readline() != "\n":
-                raise Failed("not every request was answered")
-
-        yield request
-
-
 def under_load(build: Build, start: Starter, size: int, seconds: float) -> Turns:
     port = free_port()
-    with start(port) as server, clients(build, port, size) as request:
+    with start(port) as server, echo_clients(build, port, 100, size) as request:
         return (yield from cpu_per_request(server, request, seconds))
 
 
@@ -54,7 +43,7 @@ def echo_servers(build: Build, size: int) -> dict[str, Contender]:
                 run([build.program(target), "spawn", "seconds=0"], variables)
             return serve(echo_command(build, target, port), port, library=library, env=variables)
 
-        return Contender(name, partial(under_load, build, start, size), [target, "bench_cxx_load"])
+        return Contender(name, partial(under_load, build, start, size), [target, "bench_echo_load"])
 
     return {
         "evloom": contender("evloom", "bench_cxx_evloom", build.evloom),
@@ -165,7 +154,7 @@ def rows(build: Build) -> Iterator[Row]:
             rounds=1,
         )
 
-    load = ["bench_cxx_callbacks", "bench_cxx_load"]
+    load = ["bench_cxx_callbacks", "bench_echo_load"]
     yield Row(
         name="cxx-proxy",
         title="The proxy example, over nginx's stream proxy",

@@ -19,7 +19,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.harness import Failed, Turns, environment, run
+from bench.harness import Build, Failed, Turns, environment, run
 
 HOST = "127.0.0.1"
 PATIENCE_SECONDS = 20
@@ -28,6 +28,7 @@ REQUESTS_PER_TURN = 1500
 ASSUMED_REQUESTS_PER_SECOND = 50_000
 SERVER_CPU = max(os.sched_getaffinity(0))
 LOAD_CPU = min(os.sched_getaffinity(0))
+ON_LOAD_CPU = "taskset", "-c", str(LOAD_CPU)
 
 
 def free_port() -> int:
@@ -108,14 +109,28 @@ def serve(
             process.wait()
 
 
-def load(argv: Sequence[str | Path]) -> str:
-    """Runs a load generator on the other core and returns its output."""
-    return run(["taskset", "-c", str(LOAD_CPU), *argv])
+@contextmanager
+def echo_clients(
+    build: Build, port: int, connections: int, size: int
+) -> Iterator[Callable[[int], None]]:
+    """Connections that stay open, and a function that makes requests of `size` bytes over them."""
+    settings = f"port={port}", f"connections={connections}", f"bytes={size}"
+    argv = [*ON_LOAD_CPU, str(build.program("bench_echo_load")), *settings]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(argv, stdin=pipe, stdout=pipe, text=True) as process:
+
+        def request(count: int) -> None:
+            assert process.stdin and process.stdout
+            print(count, file=process.stdin, flush=True)
+            if process.stdout.readline() != "\n":
+                raise Failed("not every request was answered")
+
+        yield request
 
 
 def h2load(url: str, count: int) -> None:
     """Makes `count` requests over 50 connections, one at a time on each."""
-    output = load(["h2load", "-c", "50", "-m", "1", "-n", str(count), url])
+    output = run([*ON_LOAD_CPU, "h2load", "-c", "50", "-m", "1", "-n", str(count), url])
     if not re.search(rf"\b{count} succeeded.*\b{count} 2xx", output, re.DOTALL):
         raise Failed(f"not every request was answered:\n{output}")
 

@@ -15,13 +15,11 @@ from bench.harness.servers import (
     SERVER_CPU,
     Server,
     cpu_per_request,
+    echo_clients,
     free_port,
     h2load,
-    load,
     serve,
 )
-
-ECHO_CONNECTIONS = 50
 
 
 @contextmanager
@@ -61,16 +59,10 @@ def nghttpx(build: Build, library: Path, seconds: float) -> Turns:
 def gevent(build: Build, library: Path, seconds: float) -> Turns:
     port = free_port()
     argv = [sys.executable, "-I", str(Path(__file__).with_name("gevent_echo.py")), str(port)]
-    client = [
-        str(build.program("bench_echo_load")),
-        f"port={port}",
-        f"connections={ECHO_CONNECTIONS}",
-    ]
-
-    def request(count: int) -> None:
-        load([*client, f"rounds={count // ECHO_CONNECTIONS}"])
-
-    with serve(argv, port, library=library, env={"GEVENT_LOOP": "libev-cext"}) as server:
+    with (
+        serve(argv, port, library=library, env={"GEVENT_LOOP": "libev-cext"}) as server,
+        echo_clients(build, port, 50, 64) as request,
+    ):
         return (yield from cpu_per_request(server, request, seconds))
 
 
