@@ -12,6 +12,8 @@
 #include <sys/stat.h>
 #include <sys/types.h>
 
+#include <algorithm>
+
 // From here on EV_ERROR is kqueue's flag, a macro that hides the enumerator in ev.h.
 #include <sys/event.h>
 
@@ -196,7 +198,7 @@ class kqueue_poller final : public poller {
 
  private:
   int open_queue() {
-    if (!make_room()) return ENOMEM;
+    if (!make_room(0)) return ENOMEM;
     const int opened = kqueue();
     if (opened >= 0) fcntl(opened, F_SETFD, FD_CLOEXEC);
     return queue_.adopt(opened);
@@ -210,8 +212,10 @@ class kqueue_poller final : public poller {
   }
 
   // One call then has room for an answer to every change, or for every filter and the tick.
-  bool make_room() {
-    return changes_.reserve_more(2) && events_.reserve(size_t{2} * counted_ + changes_.size() + 3);
+  // A descriptor that is already counted can be changed without more memory.
+  bool make_room(uint32_t descriptor_count) {
+    const size_t most = std::max(size_t{2} * descriptor_count, size_t{2} + changes_.size());
+    return changes_.reserve(most) && events_.reserve(most + 1);
   }
 
   // The read filter of a file stays silent at its end, where poll and select call it ready.
@@ -221,14 +225,15 @@ class kqueue_poller final : public poller {
   }
 
   int adjust_filters(int fd) {
-    if (!make_room()) return ENOMEM;
     descriptor& entry = host_.descriptors[fd];
+    const uint32_t descriptor_count = counted_ + !(entry.state & counted);
+    if (!make_room(descriptor_count)) return ENOMEM;
     for (int direction = EV_READ; direction <= EV_WRITE; ++direction) {
       if (!((entry.wanted ^ entry.state) & direction)) continue;
       changes_.push_reserved(
           filter_change(fd, direction, entry.wanted & direction ? EV_ADD : EV_DELETE));
     }
-    counted_ += !(entry.state & counted);
+    counted_ = descriptor_count;
     entry.state = entry.wanted | examined | counted;
     return 0;
   }
