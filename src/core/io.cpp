@@ -240,7 +240,9 @@ bool io_table::apply_changes() {
     entry.wanted = wanted;
     entry.changed = entry.fresh = false;
     if (!differs && !fresh) continue;
-    if (const int error = poller.change(fd, fresh)) [[unlikely]]
+    // The wake pipe's write end is the one descriptor of the core's that is not in this table.
+    const bool is_own = fd == owner_.wake_pipe.get() && wanted && owner_.wake_pipe.is_still_ours();
+    if (const int error = is_own ? EBADF : poller.change(fd, fresh)) [[unlikely]]
       broken(fd, error);
   }
   return poller.wants_flush && poller.flush();
