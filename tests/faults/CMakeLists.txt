@@ -36,3 +36,30 @@ evloom_fault_test(faults.threads PROGRAM fault_cases FILTER threads.* JOBS 2 BAC
 evloom_fault_test(faults.timed PROGRAM fault_cases FILTER timed.*:growth.* JOBS 1 LABELS extra
   BACKENDS epoll poll)
 set_tests_properties(faults.timed.epoll faults.timed.poll PROPERTIES RUN_SERIAL ON)
+
+if(NOT TARGET modelled_ev OR EVLOOM_SANITIZE)
+  return()
+endif()
+
+set(beyond_the_models
+  # These need inotify, signalfd, or the notice of a raw clone.
+  paths.changes_that_keep_the_size paths.a_folder_gains_and_loses_an_entry
+  paths.stopping_one_leaves_those_that_share_its_files
+  paths.changed_while_the_loop_was_between_queues own_descriptors.a_child_steals_no_event
+  signals.signalfd_leaves_an_earlier_block_in_place own_descriptors.a_fork_that_bypasses_libc
+  # These deny a call that the models themselves rest on.
+  descriptors.refused_by_the_kernel sandboxes.no_ppoll sandboxes.the_wait_itself_fails
+  # The models do not see closefrom, and their descriptors share an inode with eventfds.
+  own_descriptors.lost_* own_descriptors.a_forked_daemon_closes_everything
+  misuse.a_watcher_on_a_number_that_was_the_loops)
+# A regular file's event does not make the port model's descriptor readable.
+set(beyond_the_port_model hooks.waiting_in_the_programs_hook
+  descriptors.a_file_stays_ready_across_a_fork_and_inside_an_embedded_loop)
+
+foreach(backend IN ITEMS kqueue port)
+  string(JOIN : left_out timed.* growth.* ${beyond_the_models} ${beyond_the_${backend}_model})
+  evloom_fault_test(faults.model PROGRAM fault_cases FILTER *-${left_out} JOBS 4 LABELS extra
+    BACKENDS ${backend})
+  set_property(TEST faults.model.${backend} APPEND PROPERTY
+    ENVIRONMENT LD_LIBRARY_PATH=$<TARGET_FILE_DIR:modelled_ev>)
+endforeach()

@@ -177,7 +177,7 @@ FAULT(descriptors, the_loops_own_cannot_be_watched_to_its_harm, every_backend) {
   expect_zoo_served(&all);
 }
 
-FAULT(descriptors, a_number_that_has_gone_to_the_loop_is_refused, every_backend) {
+static void expect_the_loops_numbers_refused(void) {
   for (int round = 0; round < 2; round++) {
     struct ev_loop* loop = new_loop(EVFLAG_SIGNALFD);
     watch_signal(loop, SIGUSR1);
@@ -194,6 +194,13 @@ FAULT(descriptors, a_number_that_has_gone_to_the_loop_is_refused, every_backend)
     ev_loop_destroy(loop);
     closefrom(3);
   }
+}
+
+FAULT(descriptors, a_number_that_has_gone_to_the_loop_is_refused, every_backend) {
+  expect_the_loops_numbers_refused();
+  /* The loop then has a pipe instead. */
+  deny(SYS_eventfd2, SECCOMP_RET_ERRNO | ENOSYS);
+  expect_the_loops_numbers_refused();
 }
 
 FAULT(descriptors, a_path_handle_is_refused, every_backend) {
@@ -307,7 +314,7 @@ FAULT(descriptors, files_that_cannot_be_polled_are_always_ready, every_backend) 
 }
 
 FAULT(descriptors, a_file_stays_ready_across_a_fork_and_inside_an_embedded_loop, every_backend) {
-  struct ev_loop* inner = ev_loop_new(EVBACKEND_EPOLL | EVFLAG_NOENV);
+  struct ev_loop* inner = new_inner_loop();
   struct ev_loop* loop = new_loop(0);
   probe* direct = watch_io(loop, memfd_create("file", 0), EV_READ);
   settle(loop);
@@ -394,7 +401,7 @@ FAULT(descriptors, stale_duplicate_while_descriptors_are_scarce, every_backend) 
 
 FAULT(descriptors, stale_duplicate_inside_an_embedded_loop, every_backend) {
   struct ev_loop* loop = new_loop(0);
-  struct ev_loop* inner = ev_loop_new(EVBACKEND_EPOLL | EVFLAG_NOENV);
+  struct ev_loop* inner = new_inner_loop();
   ev_embed embed;
   ev_embed_init(&embed, NULL, inner);
   ev_embed_start(loop, &embed);

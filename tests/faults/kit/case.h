@@ -87,6 +87,8 @@ void expect_sleep(struct ev_loop* loop);
 /* The backend under test with these flags. LIBEV_FLAGS alone would replace them. */
 unsigned with_backend(unsigned flags);
 struct ev_loop* new_loop(unsigned flags);
+/* One that can be embedded: on epoll, or on the backend under test where there is none. */
+struct ev_loop* new_inner_loop(void);
 
 double mono(void);
 double cpu(void);

@@ -32,6 +32,13 @@ struct ev_loop* new_loop(unsigned flags) {
   return loop;
 }
 
+struct ev_loop* new_inner_loop(void) {
+  if (!(ev_supported_backends() & EVBACKEND_EPOLL)) return new_loop(0);
+  struct ev_loop* loop = ev_loop_new(EVBACKEND_EPOLL | EVFLAG_NOENV);
+  CHECK(loop);
+  return loop;
+}
+
 static void on_limit(struct ev_loop* loop, ev_timer* timer, int revents) {
   ev_break(loop, EVBREAK_ONE);
 }

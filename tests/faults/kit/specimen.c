@@ -54,8 +54,7 @@ probe* new_specimen(struct ev_loop* loop, int type) {
   } else if (type == EV_IDLE) {
     self->then = rest;
   } else if (type == EV_EMBED) {
-    struct ev_loop* inner = ev_loop_new(EVBACKEND_EPOLL | EVFLAG_NOENV);
-    CHECK(inner);
+    struct ev_loop* inner = new_inner_loop();
     self->inner = new_specimen(inner, EV_IO);
     start(self->inner);
     settle(inner);
