@@ -57,6 +57,19 @@ void direct_loader(const program& target, const std::string& folder,
                 not_found_status);
 }
 
+bool take_notice_of_continuing(pid_t child) {
+  siginfo_t notice{};
+  return waitid(P_PID, child, &notice, WCONTINUED | WNOHANG) == 0 && notice.si_pid == child;
+}
+
+// A shell continues the whole job. A second SIGCONT would discard a SIGSTOP sent since, such as the
+// one that LeakSanitizer waits for.
+void continue_once(pid_t child) {
+  if (take_notice_of_continuing(child)) return;
+  kill(child, SIGCONT);
+  take_notice_of_continuing(child);
+}
+
 // Returns the program's wait status.
 int pass_on_signals(pid_t child, const sigset_t& signals) {
   for (;;) {
@@ -70,8 +83,11 @@ int pass_on_signals(pid_t child, const sigset_t& signals) {
     }
     // The terminal signals the whole process group, except that a hang-up goes to the leader.
     const bool from_a_process = info.si_code <= 0 && info.si_pid != child;
-    if (from_a_process || (info.si_signo == SIGHUP && getsid(0) == getpid()))
+    if (info.si_signo == SIGCONT) {
+      continue_once(child);
+    } else if (from_a_process || (info.si_signo == SIGHUP && getsid(0) == getpid())) {
       kill(child, info.si_signo);
+    }
   }
 }
 

@@ -7,6 +7,7 @@ import select
 import shutil
 import signal
 import subprocess
+import sys
 import unittest
 from pathlib import Path
 
@@ -115,6 +116,11 @@ class CommandLine(Case):
         self.assertIn(str(process.pid), complete("top", ""))
 
 
+def as_a_job():
+    os.setpgrp()
+    signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+
+
 class Launch(Case):
     def test_the_program_keeps_the_process_and_sees_no_child_or_file_of_ours(self):
         process = self.start("run", "--stall", "9s", "--", PLANTED, "identity")
@@ -147,16 +153,34 @@ class Launch(Case):
         self.assertEqual(len(self.loops(process.pid)), 1)
 
     def test_a_program_that_suspends_itself_suspends_the_job(self):
-        def as_a_job():
-            os.setpgrp()
-            signal.signal(signal.SIGTSTP, signal.SIG_DFL)
-
         for launcher in ["run"], ["trace", "-o", self.trace_file]:
             raising = PLANTED, "crash", int(signal.SIGTSTP)
             process = self.start(*launcher, *raising, preexec_fn=as_a_job)
             self.eventually(lambda pid=process.pid: state_of(pid) == "T")
             os.killpg(process.pid, signal.SIGCONT)
             self.assertEqual(process.wait(PATIENCE), 0)
+
+    def test_a_traced_program_is_continued_once(self):
+        script = """if True:
+            import os, signal
+            awaited = {signal.SIGCONT, signal.SIGWINCH}
+            signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+            print(os.getpid(), flush=True)
+            signal.raise_signal(signal.SIGTSTP)
+            for _ in range(2):
+                print(signal.sigwait(awaited).name, flush=True)
+        """
+        for whole_job in False, True:
+            launcher = "trace", "-o", self.trace_file, "--"
+            process = self.start(*launcher, sys.executable, "-c", script, preexec_fn=as_a_job)
+            program = int(process.stdout.readline())
+            self.eventually(lambda pid=process.pid: state_of(pid) == "T")
+            os.kill(program if whole_job else process.pid, signal.SIGCONT)
+            self.assertEqual(process.stdout.readline(), "SIGCONT\n")
+            if whole_job:
+                process.send_signal(signal.SIGCONT)
+            process.send_signal(signal.SIGWINCH)
+            self.assertEqual(process.stdout.readline(), "SIGWINCH\n")
 
     def test_a_pipe_that_the_program_closes_is_closed(self):
         for launcher in ["run"], ["trace", "-o", self.trace_file]:
