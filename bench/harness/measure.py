@@ -12,7 +12,7 @@ from bench.harness import Contender, Failed, Row, Turns, number_in, run
 from bench.harness.results import NOISE, Result, Series
 from bench.harness.servers import SERVER_CPU
 
-#: A peer sits out the remaining rounds of a row once it has used this much time.
+#: After a quarter of a row's rounds, a peer sits out the rest once it has used this much time.
 PEER_ALLOWANCE_SECONDS = 0.4
 
 
@@ -58,7 +58,8 @@ def measure(row: Row, after_round: Callable[[], None]) -> Result:
     spent = dict.fromkeys(result, 0.0)
 
     for index in range(row.rounds):
-        order = core + [peer for peer in row.peers if spent[peer.name] < PEER_ALLOWANCE_SECONDS]
+        early = index < row.rounds // 4
+        order = core + [p for p in row.peers if early or spent[p.name] < PEER_ALLOWANCE_SECONDS]
         values = play_round(order[::-1] if index % 2 else order, row.seconds, spent)
         if row.baseline and values[row.baseline.name] <= 0:
             raise Failed(f"the baseline measured {values[row.baseline.name]}")
