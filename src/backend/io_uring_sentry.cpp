@@ -79,7 +79,7 @@ int io_uring_sentry::reap() {
     if (const int error = enter()) return error;
     unsigned head = 0;
     unsigned seen = 0;
-    const io_uring_cqe* completion = nullptr;
+    io_uring_cqe* completion = nullptr;
     io_uring_for_each_cqe(&ring_, head, completion) {
       if (completion->user_data == poll_token) polling_ = false;
       ++seen;

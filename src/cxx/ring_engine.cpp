@@ -217,7 +217,7 @@ class ring final : public io_engine {
       note(io_uring_submit_and_wait_timeout(&ring_, &first, 1, &limit, nullptr));
     }
     unsigned head = 0;
-    const io_uring_cqe* completion = nullptr;
+    io_uring_cqe* completion = nullptr;
     io_uring_for_each_cqe(&ring_, head, completion) note_poll(completion->user_data);
     return !polling_ || polled_ != backend;
   }
