@@ -121,11 +121,11 @@ void add_loops(page& lines, std::vector<activity> loops, page_size size) {
     loops.resize(room);
   }
 
-  std::vector<column> columns = {{"LOOP", true},    {"THREAD", true},  {"BUSY"},
-                                 {"CALLS/S", true}, {"LAG p50", true}, {"p90", true},
-                                 {"p99", true},     {"max", true}};
+  std::vector<column> columns = {
+      {"LOOP", true}, {"THREAD", true}, {"BUSY"},      {"CALLS/S", true}, {"LAG p50", true},
+      {"p90", true},  {"p99", true},    {"max", true}, {"POLLS/S", true}, {"BACKEND"}};
   const bool wide = size.columns >= wide_screen_columns;
-  if (wide) columns.insert(columns.end(), {{"POLLS/S", true}, {"BACKEND"}});
+  if (!wide) columns.erase(columns.end() - 2, columns.end());
   std::vector<line> rows;
   for (const activity& each : loops) {
     const loop_view& loop = each.loop;
