@@ -10,7 +10,7 @@ endif()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS seams.c)
 file(STRINGS seams.c definitions REGEX "^(SEAM|CASE)\\(")
 list(TRANSFORM definitions REPLACE "^(SEAM\\([^,]*, |CASE\\()([a-z0-9_]+),.*" "\\2" OUTPUT_VARIABLE names)
-list(APPEND names free)
+list(APPEND names malloc free)
 list(TRANSFORM names REPLACE "(.+)" "--redefine-sym=\\164=\\1" OUTPUT_VARIABLE aliases)
 list(TRANSFORM names REPLACE "(.+)" "--redefine-sym=\\1=seam_\\1" OUTPUT_VARIABLE renames)
 

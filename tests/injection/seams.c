@@ -88,6 +88,9 @@ void* seam_realloc(void* block, size_t size) {
   return realloc(block, size);
 }
 
+/* Newer clang turns a realloc of NULL into malloc. */
+void* seam_malloc(size_t size) { return seam_realloc(NULL, size); }
+
 void seam_free(void* block) {
   heap.live_blocks -= block != NULL;
   free(block);
