@@ -83,6 +83,31 @@ inline unsigned embeddable_backends() noexcept { return ev_embeddable_backends()
 inline void set_allocator(void* (*hook)(void*, long)) noexcept { ev_set_allocator(hook); }
 inline void set_syserr_cb(void (*hook)(const char*)) noexcept { ev_set_syserr_cb(hook); }
 
+namespace detail {
+
+// `evloom` reads the bound method from these callbacks' names. They are classes because libstdc++
+// cannot demangle the name that newer clang gives to a function template with such parameters.
+template <class Raw, class Watcher, class Object, void (Object::*Method)(Watcher&, int)>
+struct method_adapter {
+  static void call(struct ev_loop*, Raw* raw, int revents) {
+    (static_cast<Object*>(raw->data)->*Method)(*static_cast<Watcher*>(raw), revents);
+  }
+};
+template <class Raw, class Object, void (Object::*Method)()>
+struct bare_method_adapter {
+  static void call(struct ev_loop*, Raw* raw, int) { (static_cast<Object*>(raw->data)->*Method)(); }
+};
+template <class Object, void (Object::*Method)(int)>
+struct once_adapter {
+  static void call(int revents, void* object) { (static_cast<Object*>(object)->*Method)(revents); }
+};
+template <class Object, void (Object::*Method)()>
+struct bare_once_adapter {
+  static void call(int, void* object) { (static_cast<Object*>(object)->*Method)(); }
+};
+
+}  // namespace detail
+
 // ---- Loops ----
 
 // Thrown when a loop cannot be created. evx_last_error(nullptr, ...) has the cause.
@@ -134,13 +159,11 @@ struct loop_ref {
   }
   template <class Object, void (Object::*Method)(int)>
   void once(int fd, int events, tstamp timeout, Object* object) {
-    auto call = [](int revents, void* arg) { (static_cast<Object*>(arg)->*Method)(revents); };
-    once(fd, events, timeout, call, object);
+    once(fd, events, timeout, detail::once_adapter<Object, Method>::call, object);
   }
   template <class Object, void (Object::*Method)()>
   void once(int fd, int events, tstamp timeout, Object* object) {
-    auto call = [](int, void* arg) { (static_cast<Object*>(arg)->*Method)(); };
-    once(fd, events, timeout, call, object);
+    once(fd, events, timeout, detail::bare_once_adapter<Object, Method>::call, object);
   }
   template <class Object>
   void once(int fd, int events, tstamp timeout, Object* object) {
@@ -238,14 +261,11 @@ struct base : Raw {
   // Binds a method, with or without arguments. The object is not copied.
   template <class Object, void (Object::*Method)(Watcher&, int)>
   void set(Object* object) noexcept {
-    set_(object, [](struct ev_loop*, Raw* raw, int revents) {
-      (static_cast<Object*>(raw->data)->*Method)(self(raw), revents);
-    });
+    set_(object, detail::method_adapter<Raw, Watcher, Object, Method>::call);
   }
   template <class Object, void (Object::*Method)()>
   void set(Object* object) noexcept {
-    set_(object,
-         [](struct ev_loop*, Raw* raw, int) { (static_cast<Object*>(raw->data)->*Method)(); });
+    set_(object, detail::bare_method_adapter<Raw, Object, Method>::call);
   }
 
   // Binds the operator() of an object, such as a lambda. The object is not copied.

@@ -1,4 +1,4 @@
-// Stalls in three kinds of C++ callback, then takes the loop's observer for itself.
+// Stalls in each kind of C++ callback, then takes the loop's observer for itself.
 #include <ev++.h>
 #include <evx.h>
 #include <unistd.h>
@@ -7,6 +7,7 @@ namespace shop {
 
 struct till {
   void count_coins(ev::timer&, int) { usleep(30000); }
+  void lock_drawer() { usleep(31000); }
 };
 
 void sweep_floor(ev::timer&, int) { usleep(30000); }
@@ -24,6 +25,7 @@ int main() {
   function.start(0.0);
   const auto lambda = [](int, void*) { usleep(30000); };
   ev_once(loop, -1, 0, 0, lambda, nullptr);
+  ev::loop_ref(loop).once<shop::till, &shop::till::lock_drawer>(-1, 0, 0, &till);
   ev_run(loop, 0);
 
   evx_observer observer{};

@@ -320,7 +320,12 @@ class Stalls(Case):
 
     def test_cxx_names_and_a_program_with_its_own_observer(self):
         errors = self.succeed("run", "--stall", "10ms", PROGRAMS / "own_observer").stderr
-        for name, line in ("shop::till::count_coins", 9), ("shop::sweep_floor", 12), ("main.*", 25):
+        for name, line in (
+            ("shop::till::count_coins", 9),
+            ("shop::till::lock_drawer", 10),
+            ("shop::sweep_floor", 13),
+            ("main.*", 26),
+        ):
             self.assertRegex(errors, rf"stall: {name} \(.*own_observer\.cpp:{line}\)")
         self.assertIn("an observer of its own", errors)
 
