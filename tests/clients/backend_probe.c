@@ -34,11 +34,15 @@ static void* libev_function(const char* name) {
   return function;
 }
 
-static int record_and_run(const char* name, void* loop, int flags) {
+static void record_backend(void* loop) {
   unsigned (*backend_of)(void*) = libev_function("ev_backend");
-  int (*run)(void*, int) = libev_function(name);
   int bit = __builtin_ctz(backend_of(loop));
   if (record) memcpy(record[bit], backend_names[bit], sizeof backend_names[bit]);
+}
+
+static int record_and_run(const char* name, void* loop, int flags) {
+  int (*run)(void*, int) = libev_function(name);
+  record_backend(loop);
   return run(loop, flags);
 }
 
@@ -47,4 +51,12 @@ int ev_run(void* loop, int flags) { return record_and_run("ev_run", loop, flags)
 /* In the libevent layer, a base is a loop. */
 int event_base_loop(void* base, int flags) {
   return record_and_run("event_base_loop", base, flags);
+}
+
+/* The first event_init makes the default loop the current base. */
+int event_loop(int flags) {
+  void* (*default_loop)(unsigned) = libev_function("ev_default_loop");
+  int (*run)(int) = libev_function("event_loop");
+  record_backend(default_loop(0));
+  return run(flags);
 }
