@@ -351,6 +351,21 @@ static void close_and_linger(EV_P) {
   linger(loop);
 }
 
+static void suspend_and_name_signals(EV_P) {
+  sigset_t awaited;
+  sigemptyset(&awaited);
+  sigaddset(&awaited, SIGCONT);
+  sigaddset(&awaited, SIGWINCH);
+  require(pthread_sigmask(SIG_BLOCK, &awaited, NULL) == 0);
+  printf("%d\n", getpid());
+  raise(SIGTSTP);
+  for (int i = 0; i < 2; ++i) {
+    int number = 0;
+    require(sigwait(&awaited, &number) == 0);
+    puts(number == SIGCONT ? "SIGCONT" : "SIGWINCH");
+  }
+}
+
 #define SCENARIO(name) \
   { #name, name }
 
@@ -380,6 +395,7 @@ static const struct {
                  SCENARIO(hand_over),
                  SCENARIO(replace),
                  SCENARIO(close_and_linger),
+                 SCENARIO(suspend_and_name_signals),
                  SCENARIO(brief_workers)};
 
 int main(int argc, char** argv) {

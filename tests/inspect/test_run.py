@@ -7,7 +7,6 @@ import select
 import shutil
 import signal
 import subprocess
-import sys
 import unittest
 from pathlib import Path
 
@@ -161,18 +160,11 @@ class Launch(Case):
             self.assertEqual(process.wait(PATIENCE), 0)
 
     def test_a_traced_program_is_continued_once(self):
-        script = """if True:
-            import os, signal
-            awaited = {signal.SIGCONT, signal.SIGWINCH}
-            signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
-            print(os.getpid(), flush=True)
-            signal.raise_signal(signal.SIGTSTP)
-            for _ in range(2):
-                print(signal.sigwait(awaited).name, flush=True)
-        """
         for whole_job in False, True:
             launcher = "trace", "-o", self.trace_file, "--"
-            process = self.start(*launcher, sys.executable, "-c", script, preexec_fn=as_a_job)
+            process = self.start(
+                *launcher, PLANTED, "suspend_and_name_signals", preexec_fn=as_a_job
+            )
             program = int(process.stdout.readline())
             self.eventually(lambda pid=process.pid: state_of(pid) == "T")
             os.kill(program if whole_job else process.pid, signal.SIGCONT)
