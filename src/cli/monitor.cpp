@@ -152,6 +152,7 @@ struct greeting {
 // Lets go of everything inherited but stderr and two descriptors, which lie above the streams.
 void let_go(int kept, int also_kept) {
   const int nothing = open("/dev/null", O_RDWR);
+  if (nothing < 0) throw system_failure("cannot open /dev/null");
   dup2(nothing, STDIN_FILENO);
   dup2(nothing, STDOUT_FILENO);
   if (fcntl(STDERR_FILENO, F_GETFD) < 0) dup2(nothing, STDERR_FILENO);
@@ -169,8 +170,8 @@ void let_go(int kept, int also_kept) {
   sigfillset(&all_signals);
   sigprocmask(SIG_SETMASK, &all_signals, nullptr);
   to_command = descriptor(fcntl(to_command.get(), F_DUPFD, STDERR_FILENO + 1));
-  let_go(to_command.get(), request.trace.get());
   try {
+    let_go(to_command.get(), request.trace.get());
     const descriptor first_process(static_cast<int>(syscall(SYS_pidfd_open, first, 0)));
     if (!first_process && errno == ESRCH) _exit(0);
     if (!first_process) throw system_failure("cannot watch the program: pidfd_open");

@@ -198,6 +198,16 @@ class Launch(Case):
         self.succeed("-c", script, EVLOOM, self.trace_file, PLANTED, command="sh")
         self.assertIn("slow_exit", str(self.trace()))
 
+    def test_a_missing_null_device_is_named(self):
+        private = "--map-root-user", "--mount", "sh", "-c"
+        hide = "mount -t tmpfs empty /dev"
+        if evloom(*private, hide, command="unshare").returncode != 0:
+            self.skipTest("user namespaces are refused")
+        script = hide + ' && exec "$0" run "$1" backend'
+        done = evloom(*private, script, EVLOOM, PLANTED, command="unshare")
+        self.assertEqual(done.returncode, 125)
+        self.assertIn("cannot open /dev/null", done.stderr)
+
     def test_backend_overrules_noenv(self):
         self.assertEqual(self.succeed("run", PLANTED, "backend").stdout, "1\n")
         for name, flag in ("epoll", 4), (" POLL", 2), ("EVBACKEND_EPOLL", 4), ("0x2", 2):
