@@ -6,7 +6,7 @@ evloom_gtest(cxx_tests
   cancellation_test.cpp coordination_test.cpp loop_test.cpp net_test.cpp stream_test.cpp
   task_test.cpp)
 target_link_libraries(cxx_tests PRIVATE evloom_test_support evloom::evloom)
-target_precompile_headers(cxx_tests PRIVATE <evloom/evloom.hpp> <thread>)
+target_precompile_headers(cxx_tests PRIVATE <gtest/gtest.h> <evloom/evloom.hpp> <thread>)
 # So that libevloom finds the tests' getaddrinfo and posix_spawnp.
 set_target_properties(cxx_tests PROPERTIES ENABLE_EXPORTS ON)
 if(EVLOOM_CXX_IO_URING AND EVLOOM_CXX_URING_IS_RECENT)
