@@ -241,6 +241,7 @@ template <> struct calls<ev_async> : calls_to<ev_async, ev_async_start, ev_async
 // give the watcher its arguments with its own `set` or `start`. Those restart an active watcher.
 template <class Raw, class Watcher>
 struct base : Raw {
+  // NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): programs derive from it too.
   base(loop_ref owner) noexcept : Raw(), loop(owner) {}
   base(const base&) = delete;
   base& operator=(const base&) = delete;

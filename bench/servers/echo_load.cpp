@@ -31,6 +31,7 @@ int main(int count, char** words) {
   const auto bytes = static_cast<ssize_t>(given.count("bytes"));
   const std::vector<char> request(bytes, 'x');
   std::vector<char> answer(bytes);
+  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the harness writes them.
   for (std::size_t requests = 0; std::scanf("%zu", &requests) == 1;) {
     const std::size_t rounds = requests / connections.size();
     for (std::size_t round = 0; round <= rounds; ++round) {

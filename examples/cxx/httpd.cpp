@@ -41,7 +41,7 @@ struct request {
   bool keep_alive = false;
 };
 
-const http_parser_settings parser_hooks = [] {
+constexpr http_parser_settings parser_hooks = [] {
   http_parser_settings hooks{};
   hooks.on_url = [](http_parser* parser, const char* text, std::size_t size) {
     static_cast<request*>(parser->data)->target.append(text, size);

@@ -40,6 +40,7 @@ std::optional<std::string> read_process_file(pid_t pid, const char* name) {
 // Once the main thread has ended, only the other threads show the mappings.
 std::optional<std::string> read_maps(pid_t pid) {
   std::optional<std::string> maps = read_process_file(pid, "maps");
+  // NOLINTNEXTLINE(clang-analyzer-unix.Errno): a close that succeeds leaves errno alone.
   if (maps ? !maps->empty() : errno != ESRCH && errno != ENOENT) return maps;
   const std::unique_ptr<DIR, int (*)(DIR*)> threads(opendir(format("/proc/%d/task", pid).c_str()),
                                                     closedir);

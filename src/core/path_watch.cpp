@@ -150,6 +150,7 @@ class path_notifier::walk {
     directory_[slash] = '/';
     memcpy(directory_ + slash + 1, rest_, length);
     directory_length_ += 1 + length;
+    // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): the sum was checked above.
     directory_[directory_length_] = '\0';
     rest_ += length;
 

@@ -36,6 +36,7 @@ void read_signal_fd(loop& owner) {
   constexpr int most_reads = 64;
   signalfd_siginfo infos[8];
   ssize_t count = sizeof infos;
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): read counts bytes.
   for (int reads = 0; count == sizeof infos && reads < most_reads; ++reads) {
     count = read(owner.signals->signal_fd.get(), infos, sizeof infos);
     for (ssize_t index = 0; index < count / static_cast<ssize_t>(sizeof *infos); ++index) {

@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 
 #include "engine.hpp"
 #include "scheduler.hpp"
@@ -16,8 +17,8 @@ engine engine_from_environment() noexcept {
   std::string_view name = setting != nullptr ? setting : "";
   name.remove_prefix(std::min(name.find_first_not_of(" \t"), name.size()));
   name = name.substr(0, name.find_last_not_of(" \t") + 1);
-  const auto is = [name](std::string_view known) {
-    return name.size() == known.size() && strncasecmp(name.data(), known.data(), name.size()) == 0;
+  const auto is = [name](const char* known) {
+    return name.size() == strlen(known) && strncasecmp(name.data(), known, name.size()) == 0;
   };
   if (is("readiness")) return engine::readiness;
   if (is("io_uring") || is("iouring") || is("io-uring")) return engine::io_uring;

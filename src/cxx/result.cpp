@@ -113,7 +113,7 @@ void merge_failure(std::exception_ptr& into, std::exception_ptr another) noexcep
   }
   try {
     failure_merger::merge(into, another);
-  } catch (const std::bad_alloc&) {
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
     // Without memory for a group, the first failure stands for both.
   }
 }

@@ -14,7 +14,7 @@ static int in_program;
 
 int main(void) {
   Dl_info variable, program;
-  dladdr(&ev_default_loop_ptr, &variable);
+  dladdr((const void*)&ev_default_loop_ptr, &variable);
   dladdr(&in_program, &program);
   if (variable.dli_fbase != program.dli_fbase) return fail("the linker made no copy");
 

@@ -94,6 +94,7 @@ class case_pool : public ::testing::Environment {
   std::vector<std::jthread> workers_;
 };
 
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): an exception should fail the test.
 const auto* const pool =
     static_cast<case_pool*>(::testing::AddGlobalTestEnvironment(new case_pool));
 
