@@ -16,10 +16,6 @@ function(evloom_absorb_liburing archive)
       --keep-global-symbol ${name} --keep-global-symbol evloom_${name})
     list(APPEND EVLOOM_BACKEND_DEFINES ${name}=evloom_${name})
   endforeach()
-  # Only code that we never reach calls these. Defining them leaves out a member of 3 kB.
-  foreach(name IN ITEMS io_uring_register_probe io_uring_unregister_ring_fd)
-    list(APPEND wanted -Wl,--defsym,${name}=io_uring_setup)
-  endforeach()
   execute_process(COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -Wl,--build-id=none ${wanted} ${archive}
     -o ${object}.new COMMAND_ERROR_IS_FATAL ANY)
   execute_process(COMMAND ${CMAKE_OBJCOPY} ${renames} ${object}.new COMMAND_ERROR_IS_FATAL ANY)

@@ -4,42 +4,31 @@ set(EVLOOM_BACKEND_DEFINES "")
 set(EVLOOM_BACKEND_INCLUDES "")
 set(EVLOOM_BACKEND_LIBRARIES "")
 set(EVLOOM_BACKEND_OBJECTS "")
-include(${CMAKE_CURRENT_LIST_DIR}/backends.cmake OPTIONAL)
+include(${CMAKE_CURRENT_LIST_DIR}/backends.cmake)
 
-file(GLOB evloom_core_sources CONFIGURE_DEPENDS
+file(GLOB_RECURSE evloom_core_sources CONFIGURE_DEPENDS
   ${PROJECT_SOURCE_DIR}/src/sys/*.cpp ${PROJECT_SOURCE_DIR}/src/backend/*.cpp
   ${PROJECT_SOURCE_DIR}/src/core/*.cpp ${PROJECT_SOURCE_DIR}/src/abi/*.cpp)
 
-# Code that runs in every iteration is optimised for speed, and the rest for size.
-set(evloom_busy_pattern
-  "/(ev|loop|iteration|waiter|io|timer|timer_tree|due_sort|async|wakeup|epoll|io_uring)\\.cpp$")
-set(evloom_busy_sources ${evloom_core_sources})
-set(evloom_rare_sources ${evloom_core_sources})
-list(FILTER evloom_busy_sources INCLUDE REGEX ${evloom_busy_pattern})
-list(FILTER evloom_rare_sources EXCLUDE REGEX ${evloom_busy_pattern})
-
-option(EVLOOM_UNITY "Compile the core as two translation units, so that fast paths are inlined" ON)
+option(EVLOOM_UNITY "Compile the core as one translation unit, so that fast paths are inlined" ON)
 mark_as_advanced(EVLOOM_UNITY)
 if(EVLOOM_UNITY)
   # The event_* names collide with libevent's, so they stay an archive member of their own.
   # kqueue's header redefines EV_ERROR, and two pollers give the same names to different bits.
   set(evloom_separate_sources ${PROJECT_SOURCE_DIR}/src/abi/event.cpp
     ${PROJECT_SOURCE_DIR}/src/backend/kqueue.cpp ${PROJECT_SOURCE_DIR}/src/backend/port.cpp)
-  list(REMOVE_ITEM evloom_rare_sources ${evloom_separate_sources})
-  foreach(group IN ITEMS busy rare)
-    list(TRANSFORM evloom_${group}_sources REPLACE "(.+)" "#include \"\\1\"\n" OUTPUT_VARIABLE lines)
-    list(JOIN lines "" text)
-    set(evloom_${group}_sources ${PROJECT_BINARY_DIR}/core_${group}.cpp)
-    file(CONFIGURE OUTPUT ${evloom_${group}_sources} CONTENT "${text}" @ONLY)
-  endforeach()
-  list(APPEND evloom_rare_sources ${evloom_separate_sources})
+  list(REMOVE_ITEM evloom_core_sources ${evloom_separate_sources})
+  list(TRANSFORM evloom_core_sources REPLACE "(.+)" "#include \"\\1\"\n")
+  list(JOIN evloom_core_sources "" evloom_unity_text)
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/core.cpp CONTENT "${evloom_unity_text}" @ONLY)
+  set(evloom_core_sources ${PROJECT_BINARY_DIR}/core.cpp ${evloom_separate_sources})
 endif()
 
 # evloom_add_core(NAME [DEFINES ...] [INCLUDES ...])
 # The core as an object library. Tests build variants of it.
 function(evloom_add_core name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "DEFINES;INCLUDES")
-  add_library(${name} OBJECT ${evloom_busy_sources} ${evloom_rare_sources})
+  add_library(${name} OBJECT ${evloom_core_sources})
   target_include_directories(${name}
     PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
     PRIVATE ${arg_INCLUDES} ${PROJECT_SOURCE_DIR}/src)
@@ -56,34 +45,11 @@ function(evloom_add_core name)
     $<$<PLATFORM_ID:Linux>:-fno-semantic-interposition -fno-plt>
     $<$<CONFIG:Release>:-O2>)
   set_target_properties(${name} PROPERTIES UNITY_BUILD OFF INTERPROCEDURAL_OPTIMIZATION OFF)
-  # Frame pointers make the unwind tables shorter.
-  set_source_files_properties(${evloom_rare_sources} PROPERTIES
-    COMPILE_OPTIONS "$<$<CONFIG:Release>:-Os;-fno-omit-frame-pointer>")
 endfunction()
 
 evloom_add_core(evloom_core DEFINES ${EVLOOM_BACKEND_DEFINES} INCLUDES ${EVLOOM_BACKEND_INCLUDES})
 
-# Link-time optimisation makes libev.so.4 about 5% smaller. libev.a must not carry bitcode, so the
-# shared library gets objects of its own.
-set(evloom_shared_core evloom_core)
-if(CMAKE_BUILD_TYPE STREQUAL "Release" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU"
-   AND CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_C_COMPILER_VERSION STREQUAL CMAKE_CXX_COMPILER_VERSION
-   AND NOT CMAKE_CROSSCOMPILING AND NOT EVLOOM_SANITIZE)
-  include(CheckIPOSupported)
-  if(NOT DEFINED EVLOOM_LTO)
-    check_ipo_supported(RESULT evloom_lto_works LANGUAGES C)
-    set(EVLOOM_LTO ${evloom_lto_works} CACHE BOOL "Optimise libev.so.4 at link time")
-  endif()
-  if(EVLOOM_LTO)
-    set(evloom_shared_core evloom_core_lto)
-    evloom_add_core(evloom_core_lto DEFINES ${EVLOOM_BACKEND_DEFINES} INCLUDES ${EVLOOM_BACKEND_INCLUDES})
-    target_compile_options(evloom_core_lto PRIVATE -flto -fno-inline-functions -fno-partial-inlining
-      -fno-reorder-blocks-and-partition -falign-jumps=1)
-    set(evloom_lto_link_options -flto -flto-partition=one -Os)
-  endif()
-endif()
-
-add_library(ev SHARED $<TARGET_OBJECTS:${evloom_shared_core}> ${EVLOOM_BACKEND_OBJECTS})
+add_library(ev SHARED $<TARGET_OBJECTS:evloom_core> ${EVLOOM_BACKEND_OBJECTS})
 add_library(ev_static STATIC $<TARGET_OBJECTS:evloom_core> ${EVLOOM_BACKEND_OBJECTS})
 add_library(evloom::ev ALIAS ev)
 add_library(evloom::ev_static ALIAS ev_static)
@@ -99,7 +65,6 @@ foreach(library IN ITEMS ev ev_static)
   target_link_libraries(${library} PRIVATE ${EVLOOM_BACKEND_LIBRARIES} ${CMAKE_THREAD_LIBS_INIT})
 endforeach()
 set_target_properties(ev PROPERTIES VERSION 4.0.0 SOVERSION 4)
-target_link_options(ev PRIVATE ${evloom_lto_link_options})
 
 if(CMAKE_SYSTEM_NAME MATCHES "Linux|BSD")
   set(evloom_exports ${PROJECT_SOURCE_DIR}/src/abi/exports.map)

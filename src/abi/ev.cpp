@@ -1,15 +1,15 @@
 // The ev_* entry points.
 #include "ev.h"
 
-#include "core/async.hpp"
-#include "core/child.hpp"
-#include "core/embed.hpp"
-#include "core/inspection.hpp"
-#include "core/periodic.hpp"
-#include "core/recovery.hpp"
-#include "core/signal.hpp"
-#include "core/stat.hpp"
-#include "core/timer.hpp"
+#include "core/loop/inspection.hpp"
+#include "core/loop/recovery.hpp"
+#include "core/watchers/async.hpp"
+#include "core/watchers/child.hpp"
+#include "core/watchers/embed.hpp"
+#include "core/watchers/periodic.hpp"
+#include "core/watchers/signal.hpp"
+#include "core/watchers/stat.hpp"
+#include "core/watchers/timer.hpp"
 
 namespace core = evloom::core;
 using core::base;

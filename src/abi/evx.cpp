@@ -1,10 +1,10 @@
 // The evx_* entry points.
 #include "evx.h"
 
-#include "core/inspection.hpp"
-#include "core/random.hpp"
-#include "core/recovery.hpp"
-#include "core/timer.hpp"
+#include "core/base/random.hpp"
+#include "core/loop/inspection.hpp"
+#include "core/loop/recovery.hpp"
+#include "core/watchers/timer.hpp"
 
 namespace core = evloom::core;
 

@@ -1,4 +1,4 @@
-/* The wake-up protocol of src/core/wake_word.hpp and src/core/async.cpp, for spin.
+/* The wake-up protocol of src/core/kernel/wake_word.hpp and src/core/watchers/async.cpp, for spin.
  *
  * Each statement is one atomic operation of the code. All of those that publish are sequentially
  * consistent, so interleaving them is a faithful model. The claim: once nothing more can happen,
