@@ -10,16 +10,17 @@ function(add_backend_test name backend)
     ENVIRONMENT EVLOOM_TEST_BACKEND=${backend} TIMEOUT 180 SKIP_RETURN_CODE 77)
 endfunction()
 
-# add_trace_tests(NAME LIBRARY BACKEND_BITS): compares with libev.
+# add_trace_tests(NAME LIBRARY BACKEND_BITS [LAUNCHER]): compares with libev.
 function(add_trace_tests name library bits)
   set(reference /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE})
   if(EVLOOM_SANITIZE OR NOT EXISTS ${reference}/libev.so)
     return()
   endif()
-  add_test(NAME compat.${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/compat/check
+  add_test(NAME compat.${name} COMMAND ${ARGN} ${PROJECT_SOURCE_DIR}/tests/compat/check
     ${PROJECT_SOURCE_DIR}/include $<TARGET_FILE_DIR:${library}>)
   set_tests_properties(compat.${name} PROPERTIES
-    ENVIRONMENT "BACKENDS=${bits};SEEDS=200" TIMEOUT 900 LABELS extra)
+    ENVIRONMENT "BACKENDS=${bits};SEEDS=200" TIMEOUT 900 LABELS "extra;thorough"
+    SKIP_RETURN_CODE 77)
 endfunction()
 
 # The core as it is built for systems other than Linux, with a model of each one's kernel. It is a
@@ -60,7 +61,7 @@ if(EVLOOM_HAVE_LIBURING=1 IN_LIST EVLOOM_BACKEND_DEFINES)
     target_link_options(on_linux PRIVATE LINKER:--wrap=${name})
   endforeach()
   add_backend_test(backends.io_uring io_uring on_linux)
-  add_trace_tests(io_uring ev 128)
+  add_trace_tests(io_uring ev 128 needs_ring)
 endif()
 
 if(EVLOOM_TESTS AND NOT behaviour IN_LIST EVLOOM_TESTS)

@@ -12,10 +12,10 @@ file(GLOB cases CONFIGURE_DEPENDS cases/[a-z]*)
 foreach(case IN LISTS cases)
   cmake_path(GET case FILENAME name)
   add_test(NAME clients.${name} COMMAND ${case} $<TARGET_FILE_DIR:evloom::ev>)
-  add_test(NAME clients.${name}.io_uring COMMAND ${case} $<TARGET_FILE_DIR:evloom::ev>)
-  set_tests_properties(clients.${name}.io_uring PROPERTIES
-    ENVIRONMENT BACKEND_PROBE=$<TARGET_FILE:backend_probe>)
+  add_test(NAME clients.${name}.io_uring COMMAND needs_ring ${case} $<TARGET_FILE_DIR:evloom::ev>)
   # Alone, because they check how long timeouts take. The limit allows for installing packages.
   set_tests_properties(clients.${name} clients.${name}.io_uring PROPERTIES
     LABELS extra RUN_SERIAL ON TIMEOUT 600)
+  set_tests_properties(clients.${name}.io_uring PROPERTIES LABELS "extra;thorough"
+    ENVIRONMENT BACKEND_PROBE=$<TARGET_FILE:backend_probe> SKIP_RETURN_CODE 77)
 endforeach()

@@ -25,4 +25,4 @@ function(add_comparison name first_seed seeds)
 endfunction()
 
 add_comparison(few_seeds 1 20)
-add_comparison(many_seeds 21 980 extra)
+add_comparison(many_seeds 21 980 extra thorough)

@@ -10,5 +10,5 @@ set_tests_properties(cross.native PROPERTIES TIMEOUT 120)
 
 foreach(target IN ITEMS aarch64 s390x i686 i686-64bit-stat musl macos freebsd netbsd)
   add_test(NAME cross.${target} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check ${target})
-  set_tests_properties(cross.${target} PROPERTIES LABELS extra TIMEOUT 900 COST 100)
+  set_tests_properties(cross.${target} PROPERTIES LABELS "extra;thorough" TIMEOUT 900 COST 100)
 endforeach()

@@ -29,3 +29,5 @@ evloom_fault_test(injection.thorough PROGRAM injection_cases FILTER * JOBS 8 LAB
   BACKENDS epoll poll select)
 set_property(TEST injection.thorough.epoll injection.thorough.poll injection.thorough.select
   APPEND PROPERTY ENVIRONMENT INJECTION_THOROUGH=1)
+set_property(TEST injection.thorough.epoll injection.thorough.poll injection.thorough.select
+  APPEND PROPERTY LABELS thorough)

@@ -7,3 +7,9 @@ target_link_libraries(evloom_test_support PUBLIC GTest::gtest Threads::Threads $
 target_compile_options(evloom_test_support PRIVATE ${EVLOOM_TEST_OPTIMISATION})
 file(REAL_PATH ${PROJECT_BINARY_DIR} build_dir)
 target_compile_definitions(evloom_test_support PRIVATE EVLOOM_BUILD_DIR="${build_dir}/")
+
+# For a test that needs io_uring: COMMAND needs_ring PROGRAM..., with SKIP_RETURN_CODE 77.
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  add_executable(needs_ring needs_ring.cpp)
+  target_link_libraries(needs_ring PRIVATE evloom::ev)
+endif()
