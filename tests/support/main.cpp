@@ -41,13 +41,14 @@ bool backend_is_available() {
   return available;
 }
 
-// A signal mask is inherited from whoever starts the tests.
+// The mask and ignored signals are inherited from whoever starts the tests. A stray SIGPIPE must
+// end them, as it would end a user's program.
 void reset_signals() {
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
   std::signal(SIGCHLD, SIG_DFL);
-  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGPIPE, SIG_DFL);
 }
 
 }  // namespace
