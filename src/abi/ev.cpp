@@ -15,7 +15,18 @@ namespace core = evloom::core;
 using core::base;
 using core::kind;
 
+#if EVLOOM_ON_LINUX
+// Defined only in the copy of the library that `evloom run` gives to programs.
+extern "C" [[gnu::weak, gnu::visibility("hidden")]] void evloom_before_loop_creation();
+#endif
+
 namespace {
+
+void before_loop_creation() {
+#if EVLOOM_ON_LINUX
+  if (evloom_before_loop_creation) evloom_before_loop_creation();
+#endif
+}
 
 // Programs stop stopped watchers on a loop that is null or already destroyed, which libev allows.
 template <class Watcher>
@@ -43,9 +54,12 @@ void ev_set_allocator(void* (*cb)(void* ptr, long size)) noexcept {
 void ev_set_syserr_cb(void (*cb)(const char* message)) noexcept { core::set_syserr_hook(cb); }
 
 struct ev_loop* ev_default_loop(unsigned flags) noexcept {
-  return ev_default_loop_ptr ? ev_default_loop_ptr : core::create_default_loop(flags);
+  if (ev_default_loop_ptr) return ev_default_loop_ptr;
+  before_loop_creation();
+  return core::create_default_loop(flags);
 }
 struct ev_loop* ev_loop_new(unsigned flags) noexcept {
+  before_loop_creation();
   return core::create_loop(flags);
 }
 void ev_loop_destroy(struct ev_loop* loop) {

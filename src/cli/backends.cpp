@@ -114,7 +114,7 @@ void show_info() {
   print({{{format("evloom %s", evx_version()), style::strong},
           format(", with the interface of libev %d.%d", ev_version_major(), ev_version_minor())},
          {format("Kernel:  %s %s on %s", system.sysname, system.release, system.machine)},
-         {"Library: " + real_path(library_folder() + "/libev.so.4")},
+         {"Library: " + real_path(library_folder() + "/../libev.so.4")},
          {}});
 
   const unsigned preferred = try_loop(EVFLAG_AUTO).backend;

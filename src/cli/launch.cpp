@@ -1,7 +1,5 @@
-#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <cerrno>
@@ -12,26 +10,27 @@
 #include "cli/monitor.hpp"
 #include "cli/program.hpp"
 #include "cli/text.hpp"
+#include "cli/trace_file.hpp"
 
 namespace evloom::cli {
 namespace {
 
 constexpr char observer_name[] = "/libevloom-inspect.so";
+constexpr char guide_name[] = "/libevloom-guide.so";
 
 void prepend(const char* variable, const std::string& entry) {
   const char* earlier = std::getenv(variable);
   setenv(variable, (earlier && *earlier ? entry + ':' + earlier : entry).c_str(), 1);
 }
 
-void direct_loader(const program& target, const std::string& folder,
-                   const monitor_handle& monitor) {
+void direct_loader(const std::string& folder, const monitor_handle& monitor) {
   // The loader splits its lists at these characters, or expands them, and has no way to quote.
   const std::string& usable =
       folder.find_first_of(" :;$") == std::string::npos ? folder : monitor.folder_alias;
   setenv(inspect::session_variable, monitor.session_path.c_str(), 1);
   prepend("LD_LIBRARY_PATH", usable);
   prepend("LD_PRELOAD", usable + observer_name);
-  if (target.links_libev && target.has_rpath) prepend("LD_PRELOAD", usable + "/libev.so.4");
+  prepend("LD_PRELOAD", usable + guide_name);
   // Any descendant may use AddressSanitizer, whose runtime insists on being first only so that
   // nothing else replaces malloc. We do not.
   prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
@@ -108,7 +107,7 @@ int pass_on_signals(pid_t child, const sigset_t& signals) {
 
 // Stays as the program's parent, so that the trace is whole when the command ends, crash or not.
 [[noreturn]] void supervise(const program& target, const std::vector<std::string>& command,
-                            inspect::session& shared) {
+                            inspect::session& shared, const trace_file& trace) {
   sigset_t signals;
   sigset_t original_mask;
   sigfillset(&signals);
@@ -133,33 +132,15 @@ int pass_on_signals(pid_t child, const sigset_t& signals) {
   close(STDOUT_FILENO);
   closefrom(STDERR_FILENO + 1);
   const int status = pass_on_signals(child, signals);
+  // A program that has not loaded the observer may have run, or lacked a library.
+  const bool loader_gave_up =
+      target.obstacle.empty() && WIFEXITED(status) && WEXITSTATUS(status) == not_found_status;
+  if (loader_gave_up && !shared.program_started) shared.failed_to_start = true;
+  if (!shared.failed_to_start) shared.program_started = true;
   shared.program_exiting = true;
   shared.flush();
+  if (!shared.program_started) trace.remove_if_new();
   end_like(status);
-}
-
-// Any number of writers can share a terminal or /dev/null.
-bool would_mix(int fd, int other_fd) {
-  struct stat file {};
-  struct stat other {};
-  return fstat(fd, &file) == 0 && fstat(other_fd, &other) == 0 && !S_ISCHR(file.st_mode) &&
-         file.st_dev == other.st_dev && file.st_ino == other.st_ino;
-}
-
-descriptor open_trace(const launch_request& request) {
-  if (!request.options.trace) return descriptor();
-  const std::string& path = request.trace_path;
-  descriptor file(path == "-" ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-                              : open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  // Were a standard stream closed, the file would take its place.
-  if (file) file = descriptor(fcntl(file.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
-  if (!file) throw system_failure("cannot write the trace to '" + path + "'", setup_status);
-  if (would_mix(file.get(), STDERR_FILENO))
-    throw failure("cannot write the trace to '" + path + "': standard error goes there too",
-                  setup_status);
-  if (would_mix(file.get(), STDOUT_FILENO) && dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
-    close(STDOUT_FILENO);
-  return file;
 }
 
 }  // namespace
@@ -175,11 +156,12 @@ std::string library_folder() {
   for (const char* relative : {EVLOOM_INSTALLED_OBSERVER_FOLDER, "../lib/evloom"}) {
     std::string folder = real_path(own_folder + relative);
     if (!folder.empty() && access((folder + observer_name).c_str(), R_OK) == 0 &&
+        access((folder + guide_name).c_str(), R_OK) == 0 &&
         access((folder + "/libev.so.4").c_str(), R_OK) == 0)
       return folder;
   }
   throw failure("the installation is incomplete: " + own_folder + EVLOOM_INSTALLED_OBSERVER_FOLDER +
-                    " should hold libevloom-inspect.so and libev.so.4",
+                    " should hold libevloom-inspect.so, libevloom-guide.so and libev.so.4",
                 setup_status);
 }
 
@@ -191,13 +173,20 @@ void launch(const launch_request& request) {
     execute(target, request.command, nullptr);
 
   const bool use_is_unknown = !target.links_libev && target.obstacle.empty();
-  const monitor_handle monitor = start_monitor(
-      {request.options, request.command[0], use_is_unknown, folder, open_trace(request)});
-  if (!target.refuses_preloading) direct_loader(target, folder, monitor);
-  // The C++ API's io_uring engine does its I/O past the loop, which would jump while that goes on.
-  if (request.options.virtual_time) setenv("EVLOOM_ENGINE", "readiness", 1);
-  if (request.options.trace) supervise(target, request.command, *monitor.memory);
-  execute(target, request.command, monitor.memory);
+  trace_file trace = request.options.trace ? trace_file::open(request.trace_path) : trace_file();
+  try {
+    const monitor_handle monitor =
+        start_monitor({request.options, request.command[0], use_is_unknown, folder,
+                       std::move(trace.fd), trace.replaces_content});
+    if (!target.refuses_preloading) direct_loader(folder, monitor);
+    // The C++ API's io_uring engine does its I/O past the loop, which would jump meanwhile.
+    if (request.options.virtual_time) setenv("EVLOOM_ENGINE", "readiness", 1);
+    if (request.options.trace) supervise(target, request.command, *monitor.memory, trace);
+    execute(target, request.command, monitor.memory);
+  } catch (...) {
+    trace.remove_if_new();
+    throw;
+  }
 }
 
 }  // namespace evloom::cli

@@ -32,20 +32,24 @@ class monitor {
   explicit monitor(monitor_request& request)
       : request_(request), file_(session_file::create(request.options)), shared_(*file_.memory) {
     if (request.options.stall_ns != 0) stalls_.emplace(request.options.stall_ns, names_);
-    if (request.trace) trace_.emplace(std::move(request.trace), names_);
   }
 
   int session_fd() const { return file_.fd.get(); }
 
   void run(int first_process) {
     std::thread([this, first_process] { wait_for_the_end(first_process); }).detach();
-    const bool reporting = stalls_ || trace_;
+    const bool reporting = stalls_ || request_.trace;
     for (bool last = false; !last;) {
       const std::uint32_t rings = shared_.monitor_bell.rings();
       const std::uint32_t flushes = shared_.flushes_requested;
       last = everyone_gone_;
       const bool flushing = last || flushes != shared_.flushes_done;
-      collect(shared_.sweep_wanted.exchange(false) || flushing, last);
+      if (shared_.program_started) {
+        if (request_.trace)
+          trace_.emplace(std::move(request_.trace), request_.trace_replaces_content, started_ns_,
+                         names_);
+        collect(shared_.sweep_wanted.exchange(false) || flushing, last);
+      }
       check_for_use(last);
       if (flushing) report_losses();
       // Once there is nothing more to say, a reader of the program's stderr need not wait for us.
@@ -102,18 +106,27 @@ class monitor {
   }
 
   void check_for_use(bool last) {
-    if (shared_.loops_created != 0 || shared_.failed_to_start) request_.use_is_unknown = false;
+    if (shared_.loop_attempted || shared_.failed_to_start) request_.use_is_unknown = false;
     if (!request_.use_is_unknown) return;
-    const char* verdict = nullptr;
-    if (last || (shared_.program_exiting && !shared_.forked)) {
-      verdict =
-          " does not use libev, or has its own copy built in: it ended without creating a loop";
-    } else if (now_ns() - started_ns_ > patience_for_a_loop_ns) {
-      verdict = " does not use libev so far: it does not link libev.so.4 and has created no loop";
-    }
-    if (!verdict) return;
-    say(request_.program_name + verdict);
+    const bool ended = last || (shared_.program_exiting && !shared_.forked);
+    if (!ended && now_ns() - started_ns_ <= patience_for_a_loop_ns) return;
+    // A program that the loader could not start has had its message.
+    if (shared_.program_started || !ended) say(request_.program_name + why_no_loop(ended));
     request_.use_is_unknown = false;
+  }
+
+  std::string why_no_loop(bool ended) const {
+    const pid_t first = shared_.program_pid;
+    if (const std::string other = other_libev_of(first, request_.library_folder); !other.empty())
+      return " is not observed: it has loaded " + other + " in a way that evloom cannot redirect";
+    const std::string no_loop = ended ? "ended without creating a loop" : "has created no loop yet";
+    if (shared_.library_linked) return " has loaded libev, but " + no_loop;
+    // The observer's destructor keeps a process from ending until this is said.
+    if (shared_.forked || !is_running(first) || has_no_session(first))
+      return " " + no_loop +
+             " in evloom's sight: it does not use libev, has its own copy built in, or runs a "
+             "program that is static, setuid or given a new environment";
+    return " does not use libev, or has its own copy built in: it " + no_loop;
   }
 
   void report_losses() {

@@ -20,6 +20,7 @@ struct monitor_request {
   bool use_is_unknown;
   std::string library_folder;
   descriptor trace;
+  bool trace_replaces_content;
 };
 
 struct monitor_handle {

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <memory>
+#include <string_view>
 
 #include "cli/descriptor.hpp"
 #include "cli/text.hpp"
@@ -38,27 +39,29 @@ class elf_file {
     return false;
   }
 
-  // Stripping removes the symbols, but not the name of the variable that every libev reads.
+  // Stripping removes the symbols, but not the variable that every libev reads, nor its messages.
+  // The variable alone could be a program's that sets it.
   bool contains_libev() const {
     std::size_t size = 0;
     const char* bytes = elf_rawfile(elf_.get(), &size);
-    constexpr char variable[] = "LIBEV_FLAGS";
-    return bytes && memmem(bytes, size, variable, sizeof variable);
+    const std::string_view image(bytes, size);
+    const auto has = [&](const char* text) { return image.find(text) != std::string_view::npos; };
+    return has("LIBEV_FLAGS") && (has("(libev) ") || has("evloom: "));
   }
 
-  void read_dynamic_section(program& found) const {
+  bool names(GElf_Sxword tag, std::string_view file_name_start) const {
     for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf_.get(), section));) {
       GElf_Shdr header;
       if (!gelf_getshdr(section, &header) || header.sh_type != SHT_DYNAMIC) continue;
       Elf_Data* data = elf_getdata(section, nullptr);
       GElf_Dyn entry;
       for (int i = 0; gelf_getdyn(data, i, &entry); ++i) {
-        found.has_rpath |= entry.d_tag == DT_RPATH;
-        if (entry.d_tag != DT_NEEDED) continue;
-        const char* needed = elf_strptr(elf_.get(), header.sh_link, entry.d_un.d_val);
-        found.links_libev |= needed && std::strcmp(needed, "libev.so.4") == 0;
+        if (entry.d_tag != tag) continue;
+        const char* path = elf_strptr(elf_.get(), header.sh_link, entry.d_un.d_val);
+        if (path && std::string_view(basename(path)).starts_with(file_name_start)) return true;
       }
     }
+    return false;
   }
 
  private:
@@ -141,10 +144,11 @@ program examine_program(const std::string& name) {
     cause = "is built for another architecture, so its loader cannot load evloom";
     found.refuses_preloading = true;
   } else {
-    elf.read_dynamic_section(found);
+    found.links_libev = elf.names(DT_NEEDED, "libev.so");
+    const bool is_the_loader = elf.names(DT_SONAME, "ld");
     if (!found.links_libev && elf.contains_libev()) {
       cause = "links libev statically, so evloom cannot take its place";
-    } else if (!elf.has_interpreter()) {
+    } else if (!elf.has_interpreter() && !is_the_loader) {
       cause = "is a static executable, so nothing can be loaded into it";
     }
   }

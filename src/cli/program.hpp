@@ -17,8 +17,6 @@ struct program {
   // The loader would ignore the request, or complain about it.
   bool refuses_preloading = false;
   bool links_libev = false;
-  // DT_RPATH, unlike DT_RUNPATH, comes before LD_LIBRARY_PATH.
-  bool has_rpath = false;
 };
 
 // Searches PATH as a shell does, and fails with a shell's status.

@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <memory>
 #include <optional>
+#include <sstream>
 
 #include "cli/text.hpp"
 
@@ -146,6 +147,20 @@ session_file session_file::of_process(pid_t pid) {
 bool has_no_session(pid_t pid) {
   const std::optional<std::string> maps = read_maps(pid);
   return maps && !maps->empty() && session_path_in(*maps).empty();
+}
+
+std::string other_libev_of(pid_t pid, const std::string& own_folder) {
+  std::istringstream maps(read_maps(pid).value_or(""));
+  for (std::string line; std::getline(maps, line);) {
+    const std::size_t start = line.find('/');
+    if (start == std::string::npos) continue;
+    std::string path = line.substr(start);
+    const std::string name = path.substr(path.rfind('/'));
+    // Python's wheels carry copies with names like libev-1a2b3c4d.so.4.0.0.
+    const bool is_libev = name.starts_with("/libev.so") || name.starts_with("/libev-");
+    if (is_libev && !path.starts_with(own_folder + name)) return path;
+  }
+  return "";
 }
 
 bool is_running(pid_t pid) {

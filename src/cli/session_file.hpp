@@ -25,6 +25,9 @@ std::string public_path(pid_t pid, int fd);
 // False if that cannot be told.
 bool has_no_session(pid_t pid);
 
+// The path of a libev that the process has loaded from outside `own_folder`, or nothing.
+std::string other_libev_of(pid_t pid, const std::string& own_folder);
+
 // False for a zombie too.
 bool is_running(pid_t pid);
 

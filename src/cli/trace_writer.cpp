@@ -41,14 +41,16 @@ void append_microseconds(std::string& text, std::uint64_t nanoseconds) {
 
 }  // namespace
 
-trace_writer::trace_writer(descriptor file, symbols& names)
-    : file_(std::move(file)), names_(names) {
+trace_writer::trace_writer(descriptor file, bool replace_content, std::uint64_t origin_ns,
+                           symbols& names)
+    : file_(std::move(file)), names_(names), origin_ns_(origin_ns) {
   struct stat status {};
   rewritable_ = fstat(file_.get(), &status) == 0 && S_ISREG(status.st_mode) &&
                 !(fcntl(file_.get(), F_GETFL) & O_APPEND);
   if (rewritable_) events_end_ = lseek(file_.get(), 0, SEEK_CUR);
-  if (!put(opening_text + (rewritable_ ? closing_text() : "")))
-    throw system_failure("cannot write the trace");
+  const std::string text = opening_text + (rewritable_ ? closing_text() : "");
+  failed_ = (replace_content && ftruncate(file_.get(), 0) != 0) || !put(text);
+  if (failed_) say(system_failure("cannot write the trace").what());
   events_end_ += sizeof opening_text - 1;
 }
 

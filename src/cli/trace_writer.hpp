@@ -12,7 +12,7 @@ namespace evloom::cli {
 // before and brings its own, so the file is a whole document after every write.
 class trace_writer {
  public:
-  trace_writer(descriptor file, symbols& names);
+  trace_writer(descriptor file, bool replace_content, std::uint64_t origin_ns, symbols& names);
 
   // `over`: the loop, or its process, has ended.
   void collect(const inspect::loop_slot& slot, inspect::trace_queue& queue, bool over);
@@ -48,7 +48,7 @@ class trace_writer {
   bool has_events_ = false;
   bool failed_ = false;
   off_t events_end_ = 0;
-  std::uint64_t origin_ns_ = inspect::now_ns();
+  std::uint64_t origin_ns_;
   std::string batch_;
   std::uint64_t batch_records_ = 0;
   std::uint64_t dropped_ = 0;

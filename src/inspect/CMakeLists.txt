@@ -1,5 +1,5 @@
-# The observer, which `evloom run` preloads into a program. It shares a folder with a link to
-# libev.so.4 and nothing else, so that folder can lead the program's library path.
+# The three libraries that `evloom run` puts into a program. They have a folder to themselves, so
+# that it can lead the program's library path.
 
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
   message(STATUS "Skipping the evloom command: it needs Linux")
@@ -28,30 +28,41 @@ endif()
 
 find_package(Threads REQUIRED)
 
-add_library(evloom_observer MODULE
+add_library(evloom_observer SHARED
   describe.cpp library.cpp preload.cpp recorder.cpp registry.cpp virtual_time.cpp)
-set_target_properties(evloom_observer PROPERTIES
-  OUTPUT_NAME evloom-inspect
-  LIBRARY_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/lib/evloom>
-  CXX_VISIBILITY_PRESET hidden
-  VISIBILITY_INLINES_HIDDEN ON)
-target_include_directories(evloom_observer PRIVATE
-  ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
-target_compile_options(evloom_observer PRIVATE -fno-exceptions -fno-rtti -fno-strict-aliasing)
+set_target_properties(evloom_observer PROPERTIES OUTPUT_NAME evloom-inspect)
 # clang's check of function types needs the sanitizer's C++ runtime, which a C program lacks.
 target_compile_options(evloom_observer PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
 target_link_libraries(evloom_observer PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-# It uses nothing from the C++ runtime, and should not bring that into a C program.
-target_link_options(evloom_observer PRIVATE LINKER:--as-needed)
 
-add_dependencies(evloom_observer ev)
-add_custom_command(TARGET evloom_observer POST_BUILD
-  COMMAND ln -sfr $<TARGET_FILE:ev> $<TARGET_FILE_DIR:evloom_observer>/libev.so.4
-  VERBATIM)
+# guide.cpp says why it needs each of these options.
+add_library(evloom_guide SHARED guide.cpp)
+set_target_properties(evloom_guide PROPERTIES OUTPUT_NAME evloom-guide)
+target_compile_options(evloom_guide PRIVATE -O2 -fno-builtin -fno-sanitize=all -U_FORTIFY_SOURCE)
+target_link_options(evloom_guide PRIVATE -fno-sanitize=all LINKER:-z,initfirst)
+target_link_libraries(evloom_guide PRIVATE ${CMAKE_DL_LIBS})
 
-if(EVLOOM_INSTALL)
-  file(CREATE_LINK ../libev.so.4 ${CMAKE_CURRENT_BINARY_DIR}/libev.so.4 SYMBOLIC)
-  install(TARGETS evloom_observer LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/evloom)
-  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/libev.so.4
-    DESTINATION ${CMAKE_INSTALL_LIBDIR}/evloom)
-endif()
+# The objects of libev.so.4, linked once more with a call to the observer.
+add_library(evloom_observed_ev MODULE
+  observed_library.cpp $<TARGET_OBJECTS:evloom_core> ${EVLOOM_BACKEND_OBJECTS})
+set_target_properties(evloom_observed_ev PROPERTIES
+  OUTPUT_NAME ev SUFFIX .so.4 LINKER_LANGUAGE C BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)
+target_link_options(evloom_observed_ev PRIVATE
+  $<TARGET_PROPERTY:ev,LINK_OPTIONS> LINKER:-soname,libev.so.4)
+target_link_libraries(evloom_observed_ev PRIVATE
+  evloom_observer ${EVLOOM_BACKEND_LIBRARIES} Threads::Threads)
+
+foreach(library IN ITEMS evloom_observer evloom_guide evloom_observed_ev)
+  set_target_properties(${library} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/lib/evloom>
+    CXX_VISIBILITY_PRESET hidden
+    VISIBILITY_INLINES_HIDDEN ON)
+  target_include_directories(${library} PRIVATE
+    ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+  target_compile_options(${library} PRIVATE -fno-exceptions -fno-rtti -fno-strict-aliasing)
+  # They use nothing from the C++ runtime, and should not bring that into a C program.
+  target_link_options(${library} PRIVATE LINKER:--as-needed)
+  if(EVLOOM_INSTALL)
+    install(TARGETS ${library} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/evloom)
+  endif()
+endforeach()

@@ -1,6 +1,6 @@
-// The observer reaches libev.so.4 through dlopen and not by linking to it. Linking would put the
-// library's event_* functions in every descendant's global scope, where they can displace
-// libevent's.
+// The observer does not link to libev.so.4, which would put the library's event_* functions in
+// every descendant's global scope, where they can displace libevent's. The library brings its
+// functions.
 #pragma once
 
 #include <evx.h>
@@ -24,9 +24,6 @@ struct library {
   decltype(&evx_set_observer) set_observer;
   decltype(&evx_shuffle) shuffle;
   decltype(&evx_walk) walk;
-
-  // Says why on stderr if it fails.
-  bool load();
 };
 
 inline library libev;
@@ -42,7 +39,15 @@ void for_each_watcher(struct ev_loop* loop, Visitor visit) {
       &visit);
 }
 
+// Loads the libev.so.4 that lies beside the observer, whose SONAME then satisfies whatever the
+// program loads later, even after a chroot or a change of user. Returns false if one was loaded.
+bool load_library();
+
 // Prints "evloom: pid N " and the complaint. It leaves out names, which could hold anything.
 void complain(const char* complaint);
+
+// The observer's only export. libev.so.4 calls it when it is loaded, and before it creates a loop.
+extern "C" [[gnu::visibility("default")]] void evloom_observe(const library& functions,
+                                                              bool creating_a_loop);
 
 }  // namespace evloom::inspect

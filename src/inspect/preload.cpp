@@ -1,5 +1,6 @@
 // The observer's entry: joins the session when the library is loaded, and hooks every new loop.
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -13,6 +14,11 @@
 #include "inspect/library.hpp"
 #include "inspect/registry.hpp"
 
+// These define EV_NONE as a macro, so they come after ev.h.
+#include <sys/auxv.h>
+
+#include "inspect/link_maps.hpp"
+
 namespace evloom::inspect {
 namespace {
 
@@ -20,6 +26,8 @@ session* shared;
 // A copy, since programs overwrite their environment to set their title.
 char session_path[64];
 std::atomic<std::uint64_t> loops_shuffled;
+std::atomic<const library*> offered_functions;
+thread_local bool awaiting_hooks;
 
 observed_loop& observed(void* context) { return *static_cast<observed_loop*>(context); }
 
@@ -85,7 +93,15 @@ void on_wake_up(struct ev_loop*, ev_async* wake_up, int) {
   errno = saved_errno;
 }
 
+// Call it on the thread that has created a loop, at any time afterwards.
+void check_that_hooks_ran() {
+  static std::atomic<bool> said;
+  if (awaiting_hooks && !said.exchange(true))
+    complain("has set creation hooks of its own, so evloom does not see its new loops");
+}
+
 unsigned choose_flags(void*, unsigned flags) {
+  awaiting_hooks = false;
   const unsigned backend = shared->options.backend;
   return backend != 0 ? (flags & ~unsigned{EVBACKEND_MASK}) | backend : flags;
 }
@@ -151,36 +167,78 @@ void close_slots_from_before_exec() {
   }
 }
 
-void start() {
-  const char* path = secure_getenv(session_variable);
-  if (!path || !libev.load()) return;
-  shared = join_session(path);
-  if (!shared) return libev.set_creation_hooks(&out_of_reach_hooks, nullptr);
+// The C library has no environment before its own constructor has run, nor after clearenv.
+void find_session_path_at_exec() {
+  std::FILE* file = getauxval(AT_SECURE) ? nullptr : std::fopen("/proc/self/environ", "re");
+  if (!file) return;
+  constexpr std::size_t name_length = sizeof session_variable - 1;
+  char* entry = nullptr;
+  for (std::size_t room = 0; getdelim(&entry, &room, '\0', file) > 0;) {
+    if (std::strncmp(entry, session_variable, name_length) == 0 && entry[name_length] == '=')
+      std::snprintf(session_path, sizeof session_path, "%s", entry + name_length + 1);
+  }
+  std::free(entry);
+  std::fclose(file);
+}
 
-  std::snprintf(session_path, sizeof session_path, "%s", path);
+void join() {
+  if (const char* path = secure_getenv(session_variable)) {
+    std::snprintf(session_path, sizeof session_path, "%s", path);
+  } else {
+    find_session_path_at_exec();
+  }
+  shared = join_session(session_path);
+  if (!shared) return;
+  shared->program_started = true;
   if (readlink("/proc/self/exe", executable_path, sizeof executable_path - 1) < 0)
     executable_path[0] = '\0';
-  close_slots_from_before_exec();
+  if (is_in_first_namespace()) close_slots_from_before_exec();
   start_registry(*shared);
-  if (shared->options.virtual_time) virtual_time::start(shared->options);
-  libev.set_creation_hooks(&hooks, nullptr);
+}
+
+void join_once() {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, join);
+}
+
+void hook_library() {
+  libev = *offered_functions;
+  if (shared && shared->options.virtual_time) virtual_time::start(shared->options);
+  if (session_path[0]) libev.set_creation_hooks(shared ? &hooks : &out_of_reach_hooks, nullptr);
 }
 
 [[gnu::constructor]] void on_load() {
   const int saved_errno = errno;
-  start();
+  join_once();
+  if (shared && !load_library()) shared->library_linked = true;
   errno = saved_errno;
 }
 
 // Whoever waits for the program should find the monitor's last words already printed.
 [[gnu::destructor]] void on_unload() {
   if (!shared) return;
+  check_that_hooks_ran();
   visit_loops_unless_locked([](observed_loop& each) { each.record.process_exiting(); });
-  if (getpid() != shared->program_pid) return;
+  if (getpid() != shared->program_pid || !is_in_first_namespace()) return;
   shared->program_exiting = true;
   const bool may_have_words = shared->options.stall_ns != 0 || shared->loops_created == 0;
   if (may_have_words && (access(session_path, F_OK) == 0 || errno != ENOENT)) shared->flush();
 }
 
 }  // namespace
+
+void evloom_observe(const library& functions, bool creating_a_loop) {
+  const int saved_errno = errno;
+  join_once();
+  offered_functions = &functions;
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, hook_library);
+  if (shared && creating_a_loop) {
+    shared->loop_attempted = true;
+    check_that_hooks_ran();
+    awaiting_hooks = true;
+  }
+  errno = saved_errno;
+}
+
 }  // namespace evloom::inspect

@@ -5,12 +5,16 @@
 #include <csignal>
 
 #include "inspect/library.hpp"
+#include "inspect/link_maps.hpp"
 
 namespace evloom::inspect {
 namespace {
 
 session* shared;
-pthread_key_t runs_loops;
+thread_local bool runs_loops;
+// The C library that dlmopen loads gives out the same keys as the program's, for the same slots.
+bool has_thread_end_key;
+pthread_key_t thread_end_key;
 
 // Guards the three variables below it, and each loop's time_share.
 pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -50,6 +54,7 @@ bool start_waker() {
 }
 
 void loop_thread_ended(void*) {
+  runs_loops = false;
   const all_loops all;
   if (--loop_threads == 0) shared->census_bell.ring();
 }
@@ -64,7 +69,8 @@ void after_fork_in_parent() { pthread_mutex_unlock(&lock); }
 void after_fork_in_child() {
   loop_threads = 0;
   waker_running = false;
-  pthread_setspecific(runs_loops, nullptr);
+  runs_loops = false;
+  if (has_thread_end_key) pthread_setspecific(thread_end_key, nullptr);
   for (observed_loop* each = loops; each; each = each->next) {
     each->record.disown();
     each->time.disown();
@@ -105,13 +111,15 @@ void visit_loops_unless_locked(void (*visit)(observed_loop&)) {
 
 void start_registry(session& session) {
   shared = &session;
-  pthread_key_create(&runs_loops, loop_thread_ended);
+  has_thread_end_key =
+      is_in_first_namespace() && pthread_key_create(&thread_end_key, loop_thread_ended) == 0;
   pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
 void note_loop_thread() {
-  if (pthread_getspecific(runs_loops)) return;
-  pthread_setspecific(runs_loops, &runs_loops);
+  if (runs_loops) return;
+  runs_loops = true;
+  if (has_thread_end_key) pthread_setspecific(thread_end_key, &thread_end_key);
   const all_loops all;
   ++loop_threads;
   if (!waker_running) waker_running = start_waker();

@@ -25,7 +25,7 @@ inline constexpr char session_variable[] = "EVLOOM_SESSION";
 // How /proc shows the memfd. The monitor's process id follows.
 inline constexpr char session_link_prefix[] = "/memfd:evloom.";
 // The last two bytes count changes to the layout below.
-inline constexpr std::uint64_t session_magic = 0x65766c6f6f6d'0002;
+inline constexpr std::uint64_t session_magic = 0x65766c6f6f6d'0003;
 
 inline constexpr std::uint32_t max_loops = 256;
 inline constexpr std::uint32_t max_functions = 512;
@@ -251,6 +251,10 @@ struct session {
   settings options;
   std::int32_t program_pid;
   std::atomic<bool> failed_to_start;
+  // It got past exec and the loader, so a trace may replace the earlier one.
+  std::atomic<bool> program_started;
+  std::atomic<bool> library_linked;
+  std::atomic<bool> loop_attempted;
   std::atomic<bool> program_exiting;
   std::atomic<bool> forked;
   std::atomic<std::uint32_t> loops_created;

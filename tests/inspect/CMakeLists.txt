@@ -39,8 +39,8 @@ endif()
 
 set(places
   EVLOOM=$<TARGET_FILE:evloom_cli> LIBRARY=$<TARGET_FILE:evloom::ev>
-  PROGRAMS=$<TARGET_FILE_DIR:planted> SANITIZED=${EVLOOM_SANITIZE})
-foreach(part IN ITEMS run view real)
+  PROGRAMS=$<TARGET_FILE_DIR:planted> SANITIZED=${EVLOOM_SANITIZE} CC=${CMAKE_C_COMPILER})
+foreach(part IN ITEMS run loader view real)
   add_test(NAME inspect.${part} COMMAND Python3::Interpreter -B -m unittest test_${part}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(inspect.${part} PROPERTIES TIMEOUT 180 ENVIRONMENT "${places}")

@@ -12,6 +12,8 @@ import unittest
 from pathlib import Path
 
 EVLOOM = os.environ["EVLOOM"]
+LIBRARY = Path(os.environ["LIBRARY"]).resolve()
+OBSERVED_LIBRARY = LIBRARY.parent / "evloom/libev.so.4"
 PROGRAMS = Path(os.environ["PROGRAMS"])
 PLANTED = str(PROGRAMS / "planted")
 SANITIZED = bool(os.environ.get("SANITIZED"))

@@ -13,6 +13,8 @@ from pathlib import Path
 from driver import (
     EVLOOM,
     HERE,
+    LIBRARY,
+    OBSERVED_LIBRARY,
     PATIENCE,
     PLANTED,
     PROGRAMS,
@@ -24,8 +26,6 @@ from driver import (
     monitor_of,
     state_of,
 )
-
-LIBRARY = Path(os.environ["LIBRARY"]).resolve()
 
 
 class CommandLine(Case):
@@ -126,7 +126,7 @@ class Launch(Case):
         output, errors = process.communicate(timeout=PATIENCE)
         pid, library, children, *_ = output.splitlines()
         self.assertEqual((int(pid), children, errors), (process.pid, "children: 0", ""))
-        self.assertEqual(Path(library).resolve(), LIBRARY)
+        self.assertEqual(Path(library).resolve(), OBSERVED_LIBRARY)
         self.assertNotRegex(output, "open: (?!anon_inode)")
 
     def test_arguments_streams_and_status(self):
@@ -216,7 +216,7 @@ class Launch(Case):
 
     def test_rpath_is_overruled_for_the_program_alone(self):
         output = self.succeed("run", PROGRAMS / "planted_rpath", "identity").stdout
-        self.assertEqual(Path(output.splitlines()[1]).resolve(), LIBRARY)
+        self.assertEqual(Path(output.splitlines()[1]).resolve(), OBSERVED_LIBRARY)
         self.assertNotRegex(output, "preload: .*libev.so")
 
     def test_a_moved_prefix_with_awkward_characters(self):
