@@ -3,10 +3,11 @@
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from bench.harness import Build, Contender, Row, Turns, Unavailable, program, run
+from bench.harness import Build, Contender, Row, Turns, Unavailable, existing, program
 from bench.harness.servers import (
     HOST,
     LOAD_CPU,
@@ -30,24 +31,27 @@ def under_load(build: Build, start: Starter, size: int, seconds: float) -> Turns
         return (yield from cpu_per_request(server, request, seconds))
 
 
+def as_measured(build: Build) -> Build:
+    """Where the programs on libevloom are."""
+    return replace(build, binary=build.measured)
+
+
 def echo_command(build: Build, target: str, port: int) -> list[str]:
-    return [str(build.program(target)), "echo", f"port={port}"]
+    return [str(existing(build.program(target))), "echo", f"port={port}"]
 
 
 def echo_servers(build: Build, size: int) -> dict[str, Contender]:
     def contender(name: str, target: str, library: Path | None, engine: str = "") -> Contender:
         def start(port: int) -> AbstractContextManager[Server]:
-            variables = {"EVLOOM_ENGINE": engine}
-            if engine:
-                # Ends as unavailable where the engine would fall back.
-                run([build.program(target), "spawn", "seconds=0"], variables)
-            return serve(echo_command(build, target, port), port, library=library, env=variables)
+            command = echo_command(
+                as_measured(build) if "evloom" in target else build, target, port
+            )
+            return serve(command, port, library=library, env={"EVLOOM_ENGINE": engine})
 
         return Contender(name, partial(under_load, build, start, size), [target, "bench_echo_load"])
 
     return {
         "evloom": contender("evloom", "bench_cxx_evloom", build.evloom),
-        "io_uring": contender("io_uring", "bench_cxx_evloom", build.evloom, "io_uring"),
         "readiness": contender("readiness", "bench_cxx_evloom", build.evloom, "readiness"),
         "callbacks": contender("libev callbacks", "bench_cxx_callbacks", build.libev),
         "asio": contender("Asio", "bench_cxx_asio", None),
@@ -59,7 +63,13 @@ def echo_rows(build: Build, size: int, label: str, must: float, goal: float) -> 
     for name, title, subject, baseline, targets in [
         ("callbacks", "over libev callbacks", "evloom", "callbacks", (must, goal)),
         ("asio", "over Asio coroutines", "evloom", "asio", (0.97, 0.75)),
-        ("engines", "io_uring over readiness", "io_uring", "readiness", (None, None)),
+        (
+            "engines",
+            "on the readiness engine, over libev callbacks",
+            "readiness",
+            "callbacks",
+            (None, None),
+        ),
     ]:
         yield Row(
             name=f"cxx-echo-{size}-{name}",
@@ -70,6 +80,7 @@ def echo_rows(build: Build, size: int, label: str, must: float, goal: float) -> 
             baseline=servers[baseline],
             must=targets[0],
             goal=targets[1],
+            group=f"echo {size}",
             seconds=0.24 if size < 1000 else 0.12,
             rounds=7,
             noise=name == "callbacks",
@@ -78,7 +89,7 @@ def echo_rows(build: Build, size: int, label: str, must: float, goal: float) -> 
 
 @contextmanager
 def our_proxy(build: Build, port: int, upstream: int) -> Iterator[Server]:
-    command = [str(build.binary / "examples" / "proxy"), f"{HOST}:{port}", f"{HOST}:{upstream}"]
+    command = [str(existing(build.example("proxy"))), f"{HOST}:{port}", f"{HOST}:{upstream}"]
     with serve(command, port, library=build.evloom, env={"EVLOOM_ENGINE": ""}) as server:
         yield server
 
@@ -106,11 +117,10 @@ def through_proxy(
 ) -> Turns:
     upstream = free_port()
     origin = echo_command(build, "bench_cxx_callbacks", upstream)
-    with serve(origin, upstream, library=build.libev, cpu=LOAD_CPU):
-        microseconds = yield from under_load(
-            build, lambda port: proxy(build, port, upstream), 64, seconds
+    with serve(origin, upstream, library=build.libev, cpus=[LOAD_CPU]):
+        return (
+            yield from under_load(build, lambda port: proxy(build, port, upstream), 64, seconds)
         )
-    return 1e6 / microseconds
 
 
 def rows(build: Build) -> Iterator[Row]:
@@ -120,7 +130,13 @@ def rows(build: Build) -> Iterator[Row]:
     def ours(target: str, workload: str, turns: int = 0) -> Contender:
         variables = {"EVLOOM_ENGINE": ""}
         return program(
-            "evloom", build, target, workload, library=build.evloom, env=variables, turns=turns
+            "evloom",
+            as_measured(build),
+            target,
+            workload,
+            library=build.evloom,
+            env=variables,
+            turns=turns,
         )
 
     for workload, title in [
@@ -141,7 +157,7 @@ def rows(build: Build) -> Iterator[Row]:
 
     for workload, title, unit, must, goal in [
         ("allocations", "Heap allocations for a request", "calls", 0, 0),
-        ("idle", "Memory for an idle connection", "B", 640, 256),
+        ("idle", "Memory for an idle connection", "B", 400, 256),
     ]:
         yield Row(
             name=f"cxx-{workload}",
@@ -157,14 +173,13 @@ def rows(build: Build) -> Iterator[Row]:
     load = ["bench_cxx_callbacks", "bench_echo_load"]
     yield Row(
         name="cxx-proxy",
-        title="The proxy example, over nginx's stream proxy",
+        title="The proxy example, 64 B, over nginx's stream proxy",
         table="cxx",
-        unit="requests/CPU-s",
+        unit="µs",
         subject=Contender("evloom", partial(through_proxy, build, our_proxy), [*load, "proxy"]),
         baseline=Contender("nginx", partial(through_proxy, build, nginx_proxy), load),
         must=1.0,
-        goal=1.2,
-        higher_is_better=True,
+        goal=0.83,
         seconds=0.15,
         rounds=7,
     )

@@ -38,9 +38,11 @@ EXIT_UNAVAILABLE = 77
 TIME_LIMIT_SECONDS = 120
 
 
+#: One figure, or several by name, of which each row picks its `key`.
+Figures = float | Mapping[str, float]
 #: A measurement in parts. At each `yield` the other contenders take a turn, so that even the
 #: machine's brief changes of speed reach them all alike. Yield once more before cleaning up.
-Turns = Generator[None, None, float]
+Turns = Generator[None, None, Figures]
 
 
 class Failed(Exception):
@@ -60,10 +62,15 @@ class Build:
     #: The folders that hold our libev.so.4 and the distribution's.
     evloom: Path
     libev: Path
+    #: The build folder whose examples and C++ programs are measured: `binary`, or an earlier one.
+    measured: Path
 
     def program(self, target: str) -> Path:
         """The executable of a target under bench/."""
         return self.binary / "bench" / "bin" / target
+
+    def example(self, name: str) -> Path:
+        return self.measured / "examples" / name
 
 
 @dataclass(frozen=True)
@@ -71,8 +78,8 @@ class Contender:
     """One column of a row."""
 
     name: str
-    #: Works for about the given seconds and returns one figure, in the row's unit.
-    measure: Callable[[float], float | Turns]
+    #: Works for about the given seconds and returns its figure, in the row's unit.
+    measure: Callable[[float], Figures | Turns]
     #: The CMake targets that it needs.
     targets: Sequence[str] = ()
     #: The command behind `measure`, if it is a single one.
@@ -92,13 +99,20 @@ class Row:
     unit: str
     subject: Contender
     baseline: Contender | None = None
+    #: Whichever of these and `baseline` costs least becomes the baseline.
+    rivals: Sequence[Contender] = ()
     #: Shown beside the subject, which should not lose to them. One named "floor" is only shown.
     peers: Sequence[Contender] = ()
     must: float | None = None
     goal: float | None = None
     #: `must` and `goal` bound the subject's own figure. Implied where there is no baseline.
     absolute: bool = False
-    higher_is_better: bool = False
+    #: Rows of one group are measured together, and each name among their contenders runs once. So
+    #: a figure that several rows show is the same in all.
+    group: str = ""
+    key: str = "value"
+    #: After a quarter of the rounds, a peer sits out the rest once it has used this much time.
+    peer_seconds: float = 0.4
     #: The length of one measurement, and how many each contender gets.
     seconds: float = 0.03
     rounds: int = 9
@@ -112,6 +126,12 @@ class Row:
     brief: bool = True
     #: Too long for --brief even so.
     slow: bool = False
+
+
+def existing(file: Path) -> Path:
+    if not file.exists():
+        raise Unavailable(f"there is no {file.name} in this build or on this machine")
+    return file
 
 
 def environment(extra: Mapping[str, str]) -> dict[str, str]:
@@ -192,6 +212,7 @@ def program(
     variables = dict(env or {}) | ({"LD_LIBRARY_PATH": str(library)} if library else {})
 
     def measure(seconds: float) -> float | Turns:
+        existing(build.program(target))
         if turns:
             return run_in_turns([*argv, f"turns={turns}", f"seconds={seconds}"], variables)
         return number_in(run([*argv, f"seconds={seconds}"], variables), key)

@@ -18,8 +18,9 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
-from bench.harness import Build, Failed, Row, Unavailable, tables
-from bench.harness.measure import contenders, measure
+from bench.harness import Build, Failed, Row, tables
+from bench.harness import run as output_of
+from bench.harness.measure import Contest, contenders
 from bench.harness.publish import publish
 from bench.harness.results import NOISE, Run, faster_peers, verdict
 
@@ -29,7 +30,8 @@ EXAMPLES = """examples:
   scripts/bench                                   everything
   scripts/bench --only 'timer-*' --peers none     some rows, against libev alone
   scripts/bench --only chain-100 --commands       what to run under perf
-  scripts/bench --only sockets --publish          measure one table again, for the docs
+  scripts/bench --only proxy-1k --peers none      one example, against its peer alone
+  scripts/bench --publish                         everything, for the docs
 
 The exit status is 1 if a workload failed. A missed target is shown, but is no failure."""
 
@@ -41,7 +43,7 @@ def words(text: str) -> list[str]:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
-        description="Measures evloom beside libev, libuv, libevent and Asio.",
+        description="Measures evloom beside other event loops and other servers.",
         epilog=EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -63,19 +65,25 @@ def parse_arguments() -> argparse.Namespace:
     flag("--brief", "only see that each workload works")
     flag("--list", "list the rows")
     flag("--commands", "build, and print each contender's command")
-    flag("--publish", "merge the run into the tables and chart in docs/")
+    flag("--publish", "replace the tables and chart in docs/ with this whole run")
     option("--from", "FILE", Path, "show or publish an earlier results.json; run nothing")
     option("--build", "DIR", Path, "the build folder (default: build-bench)")
     flag("--no-build", "use the programs as they are")
     option("--evloom", "DIR", Path, "measure the libev.so.4 in DIR")
     option("--libev", "DIR", Path, "compare with the libev.so.4 in DIR, such as an older evloom")
+    option("--earlier", "DIR", Path, "compare every row with itself in this earlier build folder")
     options = parser.parse_args()
     if options.rounds is not None and options.rounds < 1:
         parser.error("--rounds must be 1 or more")
     if options.seconds is not None and not 0 < options.seconds <= 30:
         parser.error("--seconds must be above 0, and 30 at most")
-    if options.publish and (options.brief or options.libev):
-        parser.error("--publish needs a real run against libev: no --brief, no --libev")
+    changes = "only skip peers rounds seconds brief libev earlier".split()
+    changed = [f"--{name}" for name in changes if getattr(options, name)]
+    options.whole = not changed
+    if options.publish and changed:
+        parser.error(f"--publish takes one whole run, so it does not go with {changed[0]}")
+    if options.earlier and not (options.earlier / "lib/libev.so.4").exists():
+        parser.error(f"{options.earlier} is not a build folder: it has no lib/libev.so.4")
     for folder in (options.evloom, options.libev):
         if folder and not (folder / "libev.so.4").exists():
             parser.error(f"there is no libev.so.4 in {folder}")
@@ -84,9 +92,27 @@ def parse_arguments() -> argparse.Namespace:
 
 def discover(build: Build) -> list[Row]:
     folders = sorted(path.parent.name for path in SOURCE.glob("bench/*/rows.py"))
-    folders.sort(key=lambda folder: folder not in ("loop", "servers"))
+    folders.sort(key=lambda folder: (folder != "applications", folder not in ("loop", "servers")))
     modules = (importlib.import_module(f"bench.{folder}.rows") for folder in folders)
     return [row for module in modules for row in module.rows(build)]
+
+
+def against_earlier(build: Build, folder: Path) -> list[Row]:
+    """Each row, with its own subject as it is in an earlier build for the baseline."""
+    earlier = discover(replace(build, evloom=folder / "lib", measured=folder))
+    return [
+        replace(
+            row,
+            baseline=replace(before.subject, name=f"earlier {before.subject.name}"),
+            rivals=(),
+            peers=(),
+            must=None,
+            goal=None,
+            count_system_calls=False,
+            chart="",
+        )
+        for row, before in zip(discover(build), earlier, strict=True)
+    ]
 
 
 def select(rows: Sequence[Row], options: argparse.Namespace) -> list[Row]:
@@ -101,9 +127,6 @@ def select(rows: Sequence[Row], options: argparse.Namespace) -> list[Row]:
     peers = known if options.peers is None or "all" in options.peers else set(options.peers)
     if unknown := peers - known - {"none"}:
         raise Failed(f"'{unknown.pop()}' is not one of: all, none, {', '.join(sorted(known))}")
-    if options.publish:
-        # The new rows replace the old ones, and with them their counts.
-        peers.add("syscalls")
 
     def adjust(row: Row) -> Row:
         if options.brief:
@@ -111,7 +134,7 @@ def select(rows: Sequence[Row], options: argparse.Namespace) -> list[Row]:
             # One row is enough to see that counting works.
             row = replace(row, count_system_calls=row.count_system_calls and row.name == "empty")
             if not row.brief:
-                row = replace(row, baseline=None, peers=(), chart="")
+                row = replace(row, baseline=None, rivals=(), peers=(), chart="")
         return replace(
             row,
             peers=[peer for peer in row.peers if peer.name.lower() in peers],
@@ -132,6 +155,8 @@ def compile_programs(build: Build, rows: Sequence[Row]) -> None:
         fresh = ["-G", "Ninja", "-DCMAKE_BUILD_TYPE=Release", "-DBUILD_TESTING=OFF"]
         settings = ["-DEVLOOM_BENCH=ON", *([] if cache.exists() else fresh)]
         cmake("-S", build.source, "-B", build.binary, "--log-level=WARNING", *settings)
+    # A program whose library is missing has no target, and its rows are skipped.
+    targets &= set(re.findall(r"\w+", output_of(["cmake", "--build", build.binary, "-t", "help"])))
     if targets:
         jobs = str(len(os.sched_getaffinity(0)))
         cmake("--build", build.binary, "-j", jobs, "--target", *sorted(targets))
@@ -153,6 +178,13 @@ def describe_machine() -> str:
     )
 
 
+def groups(rows: Sequence[Row]) -> list[list[Row]]:
+    found: dict[str, list[Row]] = {}
+    for row in rows:
+        found.setdefault(row.group or row.name, []).append(row)
+    return list(found.values())
+
+
 def measure_all(rows: Sequence[Row], run: Run) -> list[str]:
     """Fills `run`, and returns the rows that failed."""
     # Children inherit the limit, and the longest chain needs 18,000 descriptors.
@@ -164,23 +196,25 @@ def measure_all(rows: Sequence[Row], run: Run) -> list[str]:
     columns = [*Progress.get_default_columns()[:3], TimeElapsedColumn()]
     with Progress(*columns, console=console, auto_refresh=False, transient=True) as progress:
         bar = progress.add_task("", total=len(rows))
-        for index, row in enumerate(rows):
-            progress.update(bar, description=f"{row.name:28}", completed=index, refresh=True)
-            start, share = time.monotonic(), 1 / row.rounds
-
-            def after_round(share: float = share) -> None:
-                progress.update(bar, advance=share, refresh=True)
-
+        done = 0
+        for group in groups(rows):
+            names = [row.name for row in group]
+            progress.update(bar, description=f"{names[0]:28}", completed=done, refresh=True)
+            start, contest = time.monotonic(), Contest(group)
             try:
-                run.results[row.name] = measure(row, after_round)
-            except Unavailable as reason:
-                console.print(f"{row.name}: skipped: {reason}", style="yellow")
+                contest.play(lambda share: progress.update(bar, advance=share, refresh=True))
+                for row in group:
+                    if reason := contest.obstacle(row):
+                        console.print(f"{row.name}: skipped: {reason}", style="yellow")
+                    else:
+                        run.results[row.name] = contest.result(row)
             except (Failed, OSError) as error:
-                console.print(f"{row.name}: FAILED: {error}", style="red")
-                failed.append(row.name)
+                console.print(f"{', '.join(names)}: FAILED: {error}", style="red")
+                failed += names
+            done += len(group)
             if not console.is_terminal:
                 seconds = time.monotonic() - start
-                console.print(f"[{index + 1}/{len(rows)}] {row.name}, {seconds:.1f} s")
+                console.print(f"[{done}/{len(rows)}] {', '.join(names)}, {seconds:.1f} s")
     return failed
 
 
@@ -189,9 +223,7 @@ def show(run: Run, rows: Sequence[Row]) -> None:
     measured = run.measured(rows)
     for name in dict.fromkeys(row.table for row, _ in measured):
         part = [(row, result) for row, result in measured if row.table == name]
-        lines = tables.figures(part, by_name=True)
-        if run.brief:
-            lines = [line | {"Verdict": ""} for line in lines]
+        lines = tables.figures(part, by_name=True, judged=not run.brief)
         console.print(tables.for_terminal(name, lines))
     if lines := tables.system_calls(measured, by_name=True):
         console.print(tables.for_terminal("system calls per event", lines))
@@ -219,8 +251,11 @@ def main() -> int:
     options = parse_arguments()
     binary = (options.build or SOURCE / "build-bench").resolve()
     evloom = (options.evloom or binary / "lib").resolve()
-    build = Build(SOURCE, binary, evloom, (options.libev or binary / "bench/libev").resolve())
-    every_row = discover(build)
+    libev = (options.libev or binary / "bench/libev").resolve()
+    build = Build(SOURCE, binary, evloom, libev, measured=binary)
+    every_row = (
+        against_earlier(build, options.earlier.resolve()) if options.earlier else discover(build)
+    )
     rows = select(every_row, options)
     if options.list:
         for row in rows:
@@ -241,7 +276,7 @@ def main() -> int:
         if options.commands:
             print_commands(rows)
             return 0
-        run = Run(describe_machine(), options.brief)
+        run = Run(describe_machine(), options.brief, options.whole)
         failed = measure_all(rows, run)
         show(run, rows)
         write_files(run, rows, binary)

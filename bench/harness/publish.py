@@ -1,4 +1,4 @@
-"""Merges a run into docs/performance.json, and rewrites the page's tables and chart from that.
+"""Replaces docs/performance.json, and the page's tables and chart, with one whole run.
 
 Generated text stands between `<!-- begin NAME -->` and `<!-- end -->`. NAME is a row's `table`,
 or `system-calls`, or `machine`.
@@ -17,15 +17,8 @@ REGION = re.compile(r"(<!-- begin ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 def publish(run: Run, rows: Sequence[Row], docs: Path) -> None:
     from bench.harness import chart  # Importing matplotlib takes a second.
 
-    if run.brief:
-        raise Failed("a brief run measures nothing worth publishing")
-    record = docs / "performance.json"
-    if record.exists():
-        earlier = Run.load(record)
-        if earlier.machine != run.machine:
-            raise Failed(f"{record} is from another machine; delete it to start afresh")
-        earlier.merge(run)
-        run = earlier
+    if not run.whole:
+        raise Failed("only a whole run is published: every row, with its own settings and peers")
     measured = run.measured(rows)
 
     page = docs / "performance.md"
@@ -36,11 +29,12 @@ def publish(run: Run, rows: Sequence[Row], docs: Path) -> None:
 
     def content(name: str) -> str:
         if name == "machine":
-            return run.machine + "\n"
+            lacking = ", ".join(f"`{row.name}`" for row in rows if row.name not in run.results)
+            return run.machine + (f" These rows gave no result: {lacking}.\n" if lacking else "\n")
         if name == "system-calls":
             return tables.for_markdown(tables.system_calls(measured))
         return tables.for_markdown(tables.figures([m for m in measured if m[0].table == name]))
 
     page.write_text(REGION.sub(lambda m: f"{m[1]}\n{content(m[2])}\n{m[3]}", text), "utf-8")
-    run.save(record, rows)
+    run.save(docs / "performance.json", rows)
     chart.draw(measured, docs / "performance.svg")

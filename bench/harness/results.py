@@ -3,7 +3,7 @@
 import json
 import statistics
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from bench.harness import Row
@@ -47,27 +47,26 @@ Result = dict[str, Series]
 class Run:
     machine: str
     brief: bool
+    #: Every row was tried, with its own settings and all its peers.
+    whole: bool
     results: dict[str, Result] = field(default_factory=dict)
 
     def save(self, path: Path, rows: Sequence[Row]) -> None:
-        """Writes one line for each row, so that a partial re-run makes a small difference."""
+        """Writes one line for each row."""
         lines = [
             json.dumps(
                 {
                     "name": row.name,
                     "unit": row.unit,
                     "figure": figure(row, result),
-                    "must": row.must,
-                    "goal": row.goal,
-                    "verdict": verdict(row, result),
                     "contenders": {name: asdict(series) for name, series in result.items()},
                 },
                 ensure_ascii=False,
             )
             for row, result in self.measured(rows)
         ]
-        head = f'"machine": {json.dumps(self.machine)}, "brief": {json.dumps(self.brief)}'
-        path.write_text("{" + head + ', "rows": [\n' + ",\n".join(lines) + "\n]}\n", "utf-8")
+        head = json.dumps({"machine": self.machine, "brief": self.brief, "whole": self.whole})
+        path.write_text(head[:-1] + ', "rows": [\n' + ",\n".join(lines) + "\n]}\n", "utf-8")
 
     @staticmethod
     def load(path: Path) -> "Run":
@@ -76,15 +75,20 @@ class Run:
             row["name"]: {name: Series(**series) for name, series in row["contenders"].items()}
             for row in data["rows"]
         }
-        return Run(data["machine"], data["brief"], results)
+        return Run(data["machine"], data["brief"], data["whole"], results)
 
     def measured(self, rows: Sequence[Row]) -> list[tuple[Row, Result]]:
-        return [(row, self.results[row.name]) for row in rows if row.name in self.results]
+        found = ((row, self.results[row.name]) for row in rows if row.name in self.results)
+        return [(with_best_baseline(row, result), result) for row, result in found]
 
-    def merge(self, newer: "Run") -> None:
-        """Takes all that `newer` measured. A peer that it left out keeps its earlier ratio."""
-        for name, result in newer.results.items():
-            self.results[name] = self.results.get(name, {}) | result
+
+def with_best_baseline(row: Row, result: Result) -> Row:
+    """The row, with the cheapest of its baseline and rivals as the baseline."""
+    if not row.baseline:
+        return row
+    present = (each for each in (row.baseline, *row.rivals) if each.name in result)
+    best, *others = sorted(present, key=lambda each: result[each.name].value)
+    return replace(row, baseline=best, rivals=others)
 
 
 def figure(row: Row, result: Result) -> float:
@@ -94,8 +98,7 @@ def figure(row: Row, result: Result) -> float:
 
 
 def meets(row: Row, result: Result, target: float) -> bool:
-    reached = figure(row, result)
-    return reached >= target if row.higher_is_better else reached <= target
+    return figure(row, result) <= target
 
 
 def verdict(row: Row, result: Result) -> str:
@@ -116,8 +119,7 @@ def faster_peers(row: Row, result: Result) -> list[str]:
     def beats_us(peer: Series) -> bool:
         # A peer may have left after a round in which the baseline was unusually slow or fast.
         ours = statistics.median(result[row.subject.name].ratios[: len(peer.ratios)])
-        theirs = peer.ratio
-        return theirs > ours * margin if row.higher_is_better else theirs * margin < ours
+        return peer.ratio * margin < ours
 
     names = (peer.name for peer in row.peers if peer.name != FLOOR and peer.name in result)
     return [name for name in names if beats_us(result[name])]

@@ -14,7 +14,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,6 +58,16 @@ class Server:
         """User and system time so far, of every process that is still there."""
         return sum(time.clock_gettime(cpu_clock(pid)) for pid in self.processes())
 
+    def anonymous_bytes(self) -> int:
+        """Resident memory that no file backs."""
+        rollups = (Path(f"/proc/{pid}/smaps_rollup").read_text("utf-8") for pid in self.processes())
+        return sum(int(text.split("\nAnonymous:")[1].split()[0]) * 1024 for text in rollups)
+
+    def confine(self, cpus: Collection[int]) -> None:
+        """Undoes a server's own choice of cores: hitch moves its first worker to core 0."""
+        for pid in self.processes():
+            os.sched_setaffinity(pid, cpus)
+
     def has_mapped(self, file: Path) -> bool:
         maps = (Path(f"/proc/{pid}/maps").read_text("utf-8") for pid in self.processes())
         return any(str(file.resolve()) in text for text in maps)
@@ -75,13 +85,13 @@ def serve(
     *,
     library: Path | None = None,
     env: Mapping[str, str] | None = None,
-    cpu: int = SERVER_CPU,
+    cpus: Collection[int] = (SERVER_CPU,),
 ) -> Iterator[Server]:
     """Starts a server and waits for its port. Checks that it used the libev.so.4 in `library`."""
     variables = dict(env or {}) | ({"LD_LIBRARY_PATH": str(library)} if library else {})
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         process = subprocess.Popen(
-            ["taskset", "-c", str(cpu), *argv],
+            ["taskset", "-c", ",".join(map(str, cpus)), *argv],
             env=environment(variables),
             stdin=subprocess.DEVNULL,
             stdout=log,

@@ -35,13 +35,24 @@ def with_spread(series: Series) -> str:
 def target(row: Row, value: float | None) -> str:
     if value is None:
         return ""
-    text = amount(value, row.unit) if row.absolute or not row.baseline else f"{value:.2f}"
-    return f"≥ {text}" if row.higher_is_better else text
+    return amount(value, row.unit) if row.absolute or not row.baseline else f"{value:.2f}"
 
 
-def figures(measured: Measured, *, by_name: bool = False) -> Lines:
+def judgement(row: Row, result: Result) -> dict[str, str]:
+    faster = faster_peers(row, result)
+    remarks = [verdict(row, result), "behind " + ", ".join(faster) if faster else ""]
+    return {
+        "Must": target(row, row.must),
+        "Goal": target(row, row.goal),
+        "Verdict": ", ".join(filter(None, remarks)),
+    }
+
+
+def figures(measured: Measured, *, by_name: bool = False, judged: bool = False) -> Lines:
     baselines = {row.baseline.name for row, _ in measured if row.baseline}
     shared_baseline = baselines.pop() if len(baselines) == 1 else None
+    if shared_baseline == "evloom":
+        shared_baseline = "Without"
     peers = list(dict.fromkeys(peer.name for row, _ in measured for peer in row.peers))
     peers.sort(key=lambda name: name == FLOOR)
     lines = []
@@ -50,17 +61,13 @@ def figures(measured: Measured, *, by_name: bool = False) -> Lines:
         baseline = amount(result[row.baseline.name].value, row.unit) if row.baseline else ""
         if row.baseline and not shared_baseline:
             baseline += f" ({row.baseline.name})"
-        judgement = verdict(row, result)
-        if faster := faster_peers(row, result):
-            judgement = ", ".join(filter(None, [judgement, "behind " + ", ".join(faster)]))
+        others = (f"{each.name} {ratio(result[each.name].ratio)}" for each in row.rivals)
         line = {
             "Workload": row.name if by_name else row.title,
             "evloom": amount(subject.value, row.unit),
-            shared_baseline or "Baseline": baseline,
+            shared_baseline or "Peer": baseline,
             "Ratio": with_spread(subject) if row.baseline else "",
-            "Must": target(row, row.must),
-            "Goal": target(row, row.goal),
-            "Verdict": judgement,
+            **(judgement(row, result) if judged else {}),
             "Noise": with_spread(result[NOISE]) if NOISE in result else "",
         }
         for name in peers:
@@ -68,7 +75,7 @@ def figures(measured: Measured, *, by_name: bool = False) -> Lines:
             if name in result and any(peer.name == name for peer in row.peers):
                 peer = result[name]
                 line[name] = ratio(peer.ratio) if row.baseline else amount(peer.value, row.unit)
-        lines.append(line)
+        lines.append(line | {"Also": "; ".join(others)})
     return lines
 
 
@@ -78,7 +85,9 @@ def system_calls(measured: Measured, *, by_name: bool = False) -> Lines:
         ours = result[row.subject.name].system_calls
         if ours is not None:
             totals = {
-                name: f"{sum(series.system_calls.values()):.2f}"
+                (
+                    "evloom" if name == row.subject.name else name
+                ): f"{sum(series.system_calls.values()):.2f}"
                 for name, series in result.items()
                 if series.system_calls is not None
             }
@@ -97,7 +106,7 @@ def headings(lines: Lines) -> list[str]:
 
 
 def is_prose(heading: str) -> bool:
-    return heading in ("Workload", "Verdict", "Ours")
+    return heading in ("Workload", "Verdict", "Ours", "Also")
 
 
 def for_terminal(title: str, lines: Lines) -> Table:

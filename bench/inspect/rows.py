@@ -12,8 +12,9 @@ from functools import partial
 from pathlib import Path
 from threading import Thread
 
-from bench.harness import Build, Contender, Failed, Row, Turns
+from bench.harness import Build, Contender, Failed, Row, Turns, existing
 from bench.harness.servers import HOST, LOAD_CPU, Server, cpu_per_request, free_port, h2load, serve
+from bench.servers.rows import nghttpd as unobserved
 
 MONITOR_PERIOD_SECONDS = 0.1
 
@@ -33,17 +34,17 @@ class ObservedServer(Server):
 
 
 def command(build: Build) -> Path:
-    return build.binary / "bin" / "evloom"
+    return existing(build.measured / "bin" / "evloom")
 
 
 @contextmanager
 def nghttpd(build: Build, launcher: Sequence[str | Path]) -> Iterator[tuple[Server, str]]:
     with tempfile.TemporaryDirectory() as site:
-        Path(site, "small").write_bytes(b"x" * 1000)
+        Path(site, "index.html").write_bytes(b"x" * 1024)
         port = free_port()
         argv = [*launcher, "/usr/sbin/nghttpd", "--no-tls", "-d", site, "-a", HOST, str(port)]
         with serve(argv, port, library=build.evloom) as server:
-            yield ObservedServer(server.pid) if launcher else server, f"http://{HOST}:{port}/small"
+            yield ObservedServer(server.pid), f"http://{HOST}:{port}/index.html"
 
 
 def discard(screen: int) -> None:
@@ -74,11 +75,6 @@ def top(build: Build, pid: int) -> Iterator[None]:
             os.close(screen)
 
 
-def unobserved(build: Build, seconds: float) -> Turns:
-    with nghttpd(build, []) as (server, url):
-        return (yield from cpu_per_request(server, partial(h2load, url), seconds))
-
-
 def watched(build: Build, seconds: float) -> Turns:
     launcher = command(build), "run", "--stall", "50ms", "--"
     with nghttpd(build, launcher) as (server, url), top(build, server.pid):
@@ -102,10 +98,11 @@ def rows(build: Build) -> Iterator[Row]:
             title=title,
             table="inspect",
             unit="µs",
-            subject=Contender("observed", partial(measure, build), ["evloom_cli"]),
-            baseline=Contender("unobserved", partial(unobserved, build), ["ev"]),
+            subject=Contender(name, partial(measure, build), ["evloom_cli"]),
+            baseline=Contender("evloom", partial(unobserved, build, build.evloom), ["bench_ev"]),
+            group="nghttpd",
             must=must,
-            seconds=0.25,
+            seconds=0.18,
             rounds=7,
         )
 

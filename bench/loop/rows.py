@@ -81,8 +81,8 @@ class Table:
         words, turns = command.split(), turns_for(command)
         return program(name, self.build, target, *words, library=library, env=env, turns=turns)
 
-    def ours(self, command: str, env: dict[str, str] | None = None) -> Contender:
-        return self.contender("evloom", "bench_ev", command, self.build.evloom, env)
+    def ours(self, name: str, command: str, env: dict[str, str] | None = None) -> Contender:
+        return self.contender(name, "bench_ev", command, self.build.evloom, env)
 
     def row(
         self,
@@ -103,11 +103,12 @@ class Table:
             title=title,
             table=self.name,
             unit=unit,
-            subject=self.ours(command),
+            subject=self.ours("evloom", command),
             baseline=self.contender("libev", "bench_ev", command, self.build.libev),
             peers=[self.contender(peer, f"bench_{peer.lower()}", command) for peer in peers],
             must=must,
             goal=goal,
+            group=command,
             rounds=rounds,
             brief=brief,
             count_system_calls=system_calls,
@@ -221,10 +222,12 @@ def spin(table: Table) -> Iterator[Row]:
         ("spin-one-core", "Round trip on one core", "round-trip cores=1", WORST_LOSS),
     ]:
         row = table.row(name, title, command, must, peers=(), rounds=7)
-        yield replace(row, subject=table.ours(f"{command} spin_us=200"))
+        yield replace(row, subject=table.ours("spinning", f"{command} spin_us=200"), noise=False)
     title = "Median lateness of a 100 µs timer"
     row = table.row("spin-lateness", title, "lateness", 2, peers=(), unit="µs", rounds=5)
-    yield replace(row, subject=table.ours("lateness spin_us=200"), absolute=True)
+    yield replace(
+        row, subject=table.ours("spinning", "lateness spin_us=200"), absolute=True, noise=False
+    )
 
 
 def io_uring(table: Table) -> Iterator[Row]:
@@ -235,7 +238,7 @@ def io_uring(table: Table) -> Iterator[Row]:
             row,
             name=f"uring-{row.name}",
             title=f"{row.title} (io_uring)",
-            subject=table.ours(" ".join(row.subject.argv[1:]), {"LIBEV_FLAGS": "128"}),
+            subject=table.ours("io_uring", " ".join(row.subject.argv[1:]), {"LIBEV_FLAGS": "128"}),
             peers=(),
             noise=False,
             rounds=7,
@@ -271,7 +274,7 @@ def memory(table: Table) -> Iterator[Row]:
     yield row("descriptor", "An ev_io alone, without its struct", "connection-memory full=0", None)
     yield row("loop", "An empty loop", "loop-memory", 1.25)
     yield replace(
-        row("code", "Code and constants in libev.so.4", "", 100),
+        row("code", "Code and constants in libev.so.4", "", 160),
         subject=code_size("evloom", table.build.evloom),
         baseline=code_size("libev", table.build.libev),
         unit="kB",

@@ -28,7 +28,7 @@ def file_server(library: Path, cpu: int) -> Iterator[tuple[Server, int]]:
         Path(site, "index.html").write_bytes(b"x" * 1024)
         port = free_port()
         argv = ["/usr/sbin/nghttpd", "--no-tls", "-d", site, "-a", HOST, str(port)]
-        with serve(argv, port, library=library, cpu=cpu) as server:
+        with serve(argv, port, library=library, cpus=[cpu]) as server:
             yield server, port
 
 
@@ -82,6 +82,7 @@ def rows(build: Build) -> Iterator[Row]:
             baseline=Contender("libev", partial(measure, build, build.libev), targets),
             must=1.02,
             goal=0.90,
+            group=measure.__name__,
             seconds=0.18,
             rounds=7,
             chart=title,
