@@ -84,11 +84,9 @@ class Run:
 
 def with_best_baseline(row: Row, result: Result) -> Row:
     """The row, with the cheapest of its baseline and rivals as the baseline."""
-    if not row.baseline:
-        return row
-    present = (each for each in (row.baseline, *row.rivals) if each.name in result)
-    best, *others = sorted(present, key=lambda each: result[each.name].value)
-    return replace(row, baseline=best, rivals=others)
+    present = (each for each in (row.baseline, *row.rivals) if each and each.name in result)
+    ranked = sorted(present, key=lambda each: result[each.name].value)
+    return replace(row, baseline=ranked[0] if ranked else None, rivals=ranked[1:])
 
 
 def figure(row: Row, result: Result) -> float:
