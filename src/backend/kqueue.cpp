@@ -185,6 +185,7 @@ class kqueue_poller final : public poller {
 
   bool collect() override {
     // A call that reports refused changes reports nothing else, and others may have been ready.
+    // So may a descriptor that has just been diverted.
     if (deliver()) {
       if (wait(0) != 0) return false;
       deliver();
@@ -219,9 +220,12 @@ class kqueue_poller final : public poller {
   }
 
   // The read filter of a file stays silent at its end, where poll and select call it ready.
+  // So does that of a named FIFO on macOS, where it only counts bytes (filt_vnode_common). Unlike a
+  // pipe there (pipe_stat), it has a device.
   static bool suits_kqueue(int fd) {
     struct stat status {};
-    return fstat(fd, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
+    if (fstat(fd, &status) != 0 || S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) return false;
+    return !(EVLOOM_HAVE_DARWIN_QUIRKS && S_ISFIFO(status.st_mode) && status.st_dev != 0);
   }
 
   int adjust_filters(int fd) {
@@ -283,7 +287,7 @@ class kqueue_poller final : public poller {
     return kevent(queue_.get(), &change, 1, nullptr, 0, &no_wait) == 0;
   }
 
-  // Returns true if the events were answers to changes.
+  // Returns true if there were answers to changes, or a filter has ended.
   bool deliver() {
     bool answers = false;
     for (const kernel_event& event : events_) {
@@ -292,9 +296,11 @@ class kqueue_poller final : public poller {
       const int direction = event.filter == EVFILT_READ ? EV_READ : EV_WRITE;
       descriptor& entry = host_.descriptors[fd];
       const bool wanted = (entry.wanted & direction) && !(entry.state & diverted);
-      if (event.flags & EV_ERROR) {
+      // The kernel sets EV_ONESHOT on a filter that it is about to drop, and would refuse to add
+      // again: FreeBSD when a pipe's reader closes (pipeclose), macOS when a terminal is revoked.
+      if (event.flags & (EV_ERROR | EV_ONESHOT)) {
         answers = true;
-        if (event.data == 0) continue;
+        if ((event.flags & EV_ERROR) && event.data == 0) continue;
         entry.state &= ~direction;
         if (const int error = wanted ? divert(fd) : 0) host_.broken(fd, error);
       } else if (wanted) {

@@ -24,7 +24,8 @@ constexpr choice choices[] = {
 #if EVLOOM_HAVE_EPOLL
     {EVBACKEND_EPOLL, true, create_epoll},
 #endif
-    {EVBACKEND_POLL, true, create_poll},
+    // macOS's poll says POLLNVAL of whatever kqueue refuses, such as /dev/tty (poll_nocancel).
+    {EVBACKEND_POLL, !EVLOOM_HAVE_DARWIN_QUIRKS, create_poll},
     {EVBACKEND_SELECT, true, create_select},
 };
 
@@ -40,6 +41,12 @@ unsigned recommended() {
   unsigned backends = 0;
   for (const choice& each : choices) backends |= each.by_default ? each.backend : 0;
   return backends;
+}
+
+unsigned stand_in_for(unsigned backend) {
+  if (backend == EVBACKEND_SELECT) return EVBACKEND_POLL;
+  return backend != EVBACKEND_POLL && (recommended() & EVBACKEND_POLL) ? EVBACKEND_POLL
+                                                                       : EVBACKEND_SELECT;
 }
 
 poller* open(unsigned backend, poller_host& host, int& error) {

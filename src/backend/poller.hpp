@@ -61,7 +61,7 @@ class poller {
   virtual int change(int /*fd*/, bool /*fresh*/) { return ENOSYS; }
 
   // Completes the changes, if wants_flush is set. Returns true if the next wait has results that
-  // fd() does not show.
+  // fd() does not show, or for which it wakes nobody.
   virtual bool flush() { return false; }
 
   // Blocks for at most `timeout` seconds (0, or sys::forever). It may end early, returning 0, with
@@ -109,6 +109,8 @@ poller* create_port(poller_host& host);
 
 unsigned supported();
 unsigned recommended();
+// What to use while `backend` does not work. It needs no descriptor.
+unsigned stand_in_for(unsigned backend);
 // Those whose poller has a descriptor, whether built in or not.
 inline constexpr unsigned embeddable = EVBACKEND_EPOLL | EVBACKEND_PORT | EVBACKEND_IOURING |
                                        (EVLOOM_HAVE_LIBKQUEUE ? 0 : EVBACKEND_KQUEUE);

@@ -1,14 +1,15 @@
 // The event-port backend, for illumos and Solaris.
 //
 // An association ends with its first event, so each descriptor that fired is associated again
-// before the next wait, if it is still wanted then. Nothing is ever dissociated: closing does that,
-// and otherwise it costs one needless event.
+// before the next wait, if it is still wanted then. Nothing is dissociated until the port is full:
+// closing does that, and otherwise it costs one needless event.
 #include "backend/poller.hpp"
 
 #if EVLOOM_HAVE_PORT
 
 #include <fcntl.h>
 #include <port.h>
+#include <unistd.h>
 
 #include "backend/poll_events.hpp"
 #include "sys/owned_fd.hpp"
@@ -22,6 +23,9 @@ enum : uint8_t {
   associated = EV_READ | EV_WRITE,
   // fired_ has room for it.
   counted = 0x04,
+  // It counts against process.max-port-events. On illumos that outlasts its event
+  // (port_associate_fd allocates with PORT_ALLOC_CACHED).
+  holds_slot = 0x08,
 };
 
 class port_poller final : public poller {
@@ -32,7 +36,7 @@ class port_poller final : public poller {
   int reopen() override {
     fired_.clear();
     counted_ = 0;
-    wants_flush = wants_reopen = false;
+    is_full_ = wants_flush = wants_reopen = false;
     // Opening first gives the new port a new number, which tells an outer loop to register it.
     const int error = open_port();
     if (!error || !port_.is_open()) return error;
@@ -53,18 +57,21 @@ class port_poller final : public poller {
       ++counted_;
       entry.state |= counted;
     }
-    return associate(fd);
+    const int error = associate(fd);
+    // A change that is still to come may free a slot.
+    is_full_ |= error == EAGAIN;
+    wants_flush |= is_full_ || exposed;
+    return error == EAGAIN ? 0 : error;
   }
 
   bool flush() override {
-    for (const pollfd& each : fired_) {
-      const descriptor& entry = host_.descriptors[each.fd];
-      if (!entry.wanted || (entry.state & associated)) continue;
-      if (const int error = associate(each.fd)) host_.broken(each.fd, error);
-    }
+    if (is_full_) reclaim_slots();
+    for (const pollfd& each : fired_) renew(each.fd);
     fired_.clear();
-    wants_flush = false;
-    return false;
+    // On illumos, an event that port_associate itself queues wakes nobody who polls the port, but
+    // one from any other source does (port_send_event). A full port has no slot for that.
+    wants_flush = exposed && has_events() && port_send(port_.get(), 0, nullptr) != 0;
+    return wants_flush;
   }
 
   int wait(double timeout) override {
@@ -102,9 +109,44 @@ class port_poller final : public poller {
   static constexpr unsigned batch_size = 128;
 
   int open_port() {
-    const int opened = port_create();
+    // illumos finds a port by its first number at the first association (port_associate_fd), so it
+    // must not be moved. Ports that get a standard stream's number only keep that occupied.
+    int placeholders[STDERR_FILENO + 1];
+    int count = 0;
+    int opened = port_create();
+    for (; opened >= 0 && opened <= STDERR_FILENO && count <= STDERR_FILENO; opened = port_create())
+      placeholders[count++] = opened;
     if (opened >= 0) fcntl(opened, F_SETFD, FD_CLOEXEC);
-    return port_.adopt(opened);
+    const int error = port_.adopt(opened);
+    while (count > 0) close(placeholders[--count]);
+    return error;
+  }
+
+  // With no room for events, port_getn counts them.
+  bool has_events() {
+    timespec no_wait{};
+    unsigned count = 0;
+    return port_getn(port_.get(), events_, 0, &count, &no_wait) == 0 && count > 0;
+  }
+
+  void renew(int fd) {
+    const descriptor& entry = host_.descriptors[fd];
+    if (!entry.wanted || (entry.state & associated) || !(entry.state & counted)) return;
+    if (const int error = associate(fd)) host_.broken(fd, error);
+  }
+
+  // Frees the slots of unwatched descriptors, and gives those that found none their last chance.
+  void reclaim_slots() {
+    is_full_ = false;
+    for (uint32_t fd = 0; fd < host_.descriptors.size(); ++fd) {
+      descriptor& entry = host_.descriptors[fd];
+      if (entry.wanted || !(entry.state & holds_slot)) continue;
+      port_dissociate(port_.get(), PORT_SOURCE_FD, fd);
+      entry.state &= counted;
+    }
+    // This covers all that fired.
+    fired_.clear();
+    for (uint32_t fd = 0; fd < host_.descriptors.size(); ++fd) renew(static_cast<int>(fd));
   }
 
   int associate(int fd) {
@@ -112,7 +154,7 @@ class port_poller final : public poller {
     entry.state &= ~associated;
     if (port_associate(port_.get(), PORT_SOURCE_FD, fd, to_poll_events(entry.wanted), nullptr) ==
         0) {
-      entry.state |= entry.wanted;
+      entry.state |= entry.wanted | holds_slot;
       return 0;
     }
     // EBADFD is said both of a closed descriptor and of a port that is none.
@@ -124,6 +166,7 @@ class port_poller final : public poller {
 
   void note_events() {
     for (unsigned index = 0; index < found_; ++index) {
+      if (events_[index].portev_source != PORT_SOURCE_FD) continue;
       const auto fd = static_cast<int>(events_[index].portev_object);
       descriptor& entry = host_.descriptors[fd];
       entry.state &= ~associated;
@@ -135,6 +178,7 @@ class port_poller final : public poller {
   // The wanted descriptors whose association the last wait ended. None is in it twice.
   sys::array<pollfd> fired_;
   uint32_t counted_ = 0;
+  bool is_full_ = false;
   unsigned found_ = 0;
   port_event_t events_[batch_size];
 };

@@ -12,10 +12,18 @@
 namespace evloom::sys {
 namespace {
 
+// OpenBSD and NetBSD call every pipe and every kqueue a FIFO with device and inode 0 (pipe_stat,
+// kqueue_stat). But only a pipe has a time, that of its creation. As that clock moves in ticks, our
+// pipes also carry O_APPEND, which means nothing to a pipe.
+uint64_t identity_without_inode(int fd, const struct stat& status) {
+  return static_cast<uint64_t>(status.st_ctime) << 1 | ((fcntl(fd, F_GETFL) & O_APPEND) != 0);
+}
+
 int32_t inode_mark(int fd) {
   struct stat status {};
   if (fstat(fd, &status) != 0) return 0;
-  const uint64_t identity = (static_cast<uint64_t>(status.st_dev) << 32) ^ status.st_ino ^
+  const uint64_t inode = status.st_ino ? status.st_ino : identity_without_inode(fd, status);
+  const uint64_t identity = (static_cast<uint64_t>(status.st_dev) << 32) ^ inode ^
                             (static_cast<uint64_t>(status.st_mode & S_IFMT) << 48);
   return -1 - static_cast<int32_t>((identity * 0x9e3779b97f4a7c15) >> 34);
 }
@@ -75,7 +83,8 @@ int open_pipe(owned_fd& read_end, owned_fd& write_end) {
   // macOS has no pipe2.
   if (pipe(ends) != 0) return errno;
   for (const int end : ends) {
-    if (fcntl(end, F_SETFD, FD_CLOEXEC) == 0 && fcntl(end, F_SETFL, O_NONBLOCK) == 0) continue;
+    if (fcntl(end, F_SETFD, FD_CLOEXEC) == 0 && fcntl(end, F_SETFL, O_NONBLOCK | O_APPEND) == 0)
+      continue;
     const int error = errno;
     ::close(ends[0]);
     ::close(ends[1]);

@@ -34,6 +34,15 @@
 #define EVLOOM_HAVE_LIBKQUEUE 0
 #endif
 
+// macOS: kqueue misses the end of a named FIFO, and poll is built on kqueue.
+#ifndef EVLOOM_HAVE_DARWIN_QUIRKS
+#ifdef __APPLE__
+#define EVLOOM_HAVE_DARWIN_QUIRKS 1
+#else
+#define EVLOOM_HAVE_DARWIN_QUIRKS 0
+#endif
+#endif
+
 #ifndef EVLOOM_HAVE_PORT
 #define EVLOOM_HAVE_PORT 0
 #endif

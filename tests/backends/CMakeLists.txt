@@ -26,10 +26,11 @@ endfunction()
 # The core as it is built for systems other than Linux, with a model of each one's kernel. It is a
 # libev.so.4 in a folder of its own, so that any program can run on it.
 evloom_add_core(modelled_core INCLUDES model/include
-  DEFINES EVLOOM_HAVE_LINUX_CALLS=0 EVLOOM_HAVE_KQUEUE=1 EVLOOM_HAVE_PORT=1)
+  DEFINES EVLOOM_HAVE_LINUX_CALLS=0 EVLOOM_HAVE_KQUEUE=1 EVLOOM_HAVE_PORT=1
+    EVLOOM_HAVE_DARWIN_QUIRKS=1)
 target_compile_options(modelled_core PRIVATE ${EVLOOM_TEST_OPTIMISATION})
 add_library(modelled_ev SHARED model/kernel.cpp model/kqueue.cpp model/port.cpp)
-target_link_libraries(modelled_ev PRIVATE modelled_core Threads::Threads)
+target_link_libraries(modelled_ev PRIVATE modelled_core Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(modelled_ev PUBLIC model/include)
 target_compile_options(modelled_ev PRIVATE ${EVLOOM_TEST_OPTIMISATION})
 set_target_properties(modelled_ev PROPERTIES
@@ -39,7 +40,7 @@ add_library(readiness_cases OBJECT readiness_test.cpp)
 target_link_libraries(readiness_cases PUBLIC evloom_test_support)
 target_compile_options(readiness_cases PRIVATE ${EVLOOM_TEST_OPTIMISATION})
 
-add_executable(on_models model_test.cpp)
+add_executable(on_models model_test.cpp quirks_test.cpp)
 target_link_libraries(on_models PRIVATE modelled_ev readiness_cases evloom_test_support)
 target_compile_options(on_models PRIVATE ${EVLOOM_TEST_OPTIMISATION})
 add_backend_test(backends.kqueue_model kqueue on_models --gtest_filter=*kqueue*.*:readiness.*)

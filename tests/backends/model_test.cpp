@@ -18,13 +18,6 @@ namespace {
 
 using model::control;
 
-struct terminal {
-  descriptor keyboard{posix_openpt(O_RDWR | O_NOCTTY)};
-  descriptor line{unlockpt(keyboard) == 0 ? open(ptsname(keyboard), O_RDWR | O_NOCTTY) : -1};
-
-  void type() const { ASSERT_EQ(write(keyboard, "\n", 1), 1); }
-};
-
 class with_model : public ::testing::Test {
  protected:
   ~with_model() override { control = {}; }

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <evx.h>
+#include <fcntl.h>
 #include <poll.h>
+#include <unistd.h>
 
 #include "support/support.hpp"
 
@@ -50,6 +52,13 @@ class probe {
   struct ev_loop* loop_;
   ev_io watcher_{};
   int seen_ = 0;
+};
+
+struct terminal {
+  descriptor keyboard{posix_openpt(O_RDWR | O_NOCTTY)};
+  descriptor line{unlockpt(keyboard) == 0 ? open(ptsname(keyboard), O_RDWR | O_NOCTTY) : -1};
+
+  void type() const { ASSERT_EQ(write(keyboard, "\n", 1), 1); }
 };
 
 inline constexpr int failed = EV_ERROR | EV_READ | EV_WRITE;

@@ -52,12 +52,9 @@ set(beyond_the_models
   # The models do not see closefrom, and their descriptors share an inode with eventfds.
   own_descriptors.lost_* own_descriptors.a_forked_daemon_closes_everything
   misuse.a_watcher_on_a_number_that_was_the_loops)
-# A regular file's event does not make the port model's descriptor readable.
-set(beyond_the_port_model hooks.waiting_in_the_programs_hook
-  descriptors.a_file_stays_ready_across_a_fork_and_inside_an_embedded_loop)
 
 foreach(backend IN ITEMS kqueue port)
-  string(JOIN : left_out timed.* growth.* ${beyond_the_models} ${beyond_the_${backend}_model})
+  string(JOIN : left_out timed.* growth.* ${beyond_the_models})
   evloom_fault_test(faults.model PROGRAM fault_cases FILTER *-${left_out} JOBS 4 LABELS extra
     BACKENDS ${backend})
   set_property(TEST faults.model.${backend} APPEND PROPERTY

@@ -38,8 +38,7 @@ bool use_stand_in(loop& owner) {
   if (owner.restore_delay < longest_restore_delay)
     owner.restore_delay = 2 * owner.restore_delay + 0.05F;
   owner.restore_at = owner.clock.now() + owner.restore_delay;
-  return switch_poller(owner,
-                       owner.active_backend == EVBACKEND_POLL ? EVBACKEND_SELECT : EVBACKEND_POLL);
+  return switch_poller(owner, backend::stand_in_for(owner.active_backend));
 }
 
 void reopen_poller(loop& owner) {

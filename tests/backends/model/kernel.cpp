@@ -1,11 +1,14 @@
 // Follows descriptors through fork, and through close, dup2 and fcntl, which it replaces for the
-// whole process.
+// whole process. It also replaces fstat and poll, to give the other kernels' answers.
 #include "kernel.hpp"
 
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -13,6 +16,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <map>
+#include <span>
 
 namespace evloom::model {
 namespace {
@@ -60,6 +64,14 @@ int real_fcntl(int fd, int command, void* argument) {
   return static_cast<int>(syscall(SYS_fcntl, fd, command, argument));
 }
 
+// What the other kernels say of an entry where Linux would say something else, or 0.
+short own_answer(const pollfd& entry) {
+  const auto lock = lock_kernel();
+  if (const auto object = find_object(entry.fd))
+    return static_cast<short>(object->has_silent_events() ? entry.events & POLLIN : 0);
+  return control.poll_refuses_devices && S_ISCHR(real_status(entry.fd).st_mode) ? POLLNVAL : 0;
+}
+
 }  // namespace
 
 int kernel_object::watch(int fd, unsigned events) const {
@@ -104,6 +116,23 @@ std::shared_ptr<kernel_object> find_object(int fd) {
 
 bool is_open(int fd) { return real_fcntl(fd, F_GETFD, nullptr) >= 0; }
 
+struct stat real_status(int fd) {
+  struct stat status {};
+  fstatat(fd, "", &status, AT_EMPTY_PATH);
+  return status;
+}
+
+int real_readiness(int fd, int events) {
+  pollfd entry{fd, static_cast<short>(events), 0};
+  timespec no_wait{};
+  return syscall(SYS_ppoll, &entry, 1, &no_wait, nullptr, 0) > 0 ? entry.revents : 0;
+}
+
+bool is_unnamed_pipe(int fd) {
+  struct statfs system {};
+  return fstatfs(fd, &system) == 0 && system.f_type == PIPEFS_MAGIC;
+}
+
 void close_unseen(int fd) { syscall(SYS_close, fd); }
 
 int fail(int errnum) {
@@ -136,6 +165,42 @@ extern "C" int dup2(int from, int to) noexcept {
   if (from == to) return to;
   before_close(to);
   return after_duplicate(from, dup3(from, to, 0));
+}
+
+// OpenBSD and NetBSD give no device or inode to a pipe (pipe_stat) or a queue (kqueue_stat), nor
+// illumos an inode to a port (port_getattr). A pipe has the time of its creation, but by a clock
+// that moves in ticks, so here all are born in one.
+extern "C" int fstat(int fd, struct stat* status) noexcept {
+  if (fd < 0) return fail(EBADF);
+  if (fstatat(fd, "", status, AT_EMPTY_PATH) != 0) return -1;
+  if (S_ISFIFO(status->st_mode) && is_unnamed_pipe(fd)) {
+    *status = {};
+    status->st_mode = S_IFIFO;
+    status->st_ctim.tv_sec = 1;
+    return 0;
+  }
+  const auto lock = lock_kernel();
+  if (const auto object = find_object(fd)) {
+    *status = {};
+    status->st_mode = object->file_type();
+  }
+  return 0;
+}
+
+extern "C" int poll(pollfd* first, nfds_t count, int timeout) {
+  static const auto real_poll = reinterpret_cast<decltype(&poll)>(dlsym(RTLD_NEXT, "poll"));
+  const std::span entries(first, count);
+  bool answered = false;
+  for (const pollfd& entry : entries) answered |= own_answer(entry) != 0;
+  int found = real_poll(first, count, answered ? 0 : timeout);
+  if (found < 0 || !answered) return found;
+  for (pollfd& entry : entries) {
+    const short answer = own_answer(entry);
+    if (!answer) continue;
+    found += entry.revents == 0;
+    entry.revents = answer;
+  }
+  return found;
 }
 
 extern "C" int fcntl(int fd, int command, ...) {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <sys/epoll.h>
+#include <sys/stat.h>
 
 #include <ctime>
 #include <memory>
@@ -23,6 +24,8 @@ struct controls {
   int port_getn_error = -1;
   // The most associations that a port takes, like the resource control process.max-port-events.
   size_t port_limit = 65536;
+  // As on macOS (poll_nocancel). Creating a queue sets it, and creating a port clears it.
+  bool poll_refuses_devices = false;
   unsigned kevent_calls = 0;
   unsigned port_associate_calls = 0;
 };
@@ -35,6 +38,10 @@ class kernel_object {
   // Both kernels key interest by descriptor number, and drop it when that number is closed.
   virtual void descriptor_closed(int fd) = 0;
   virtual bool survives_fork() const = 0;
+  // What fstat says of it, besides zeros.
+  virtual mode_t file_type() const = 0;
+  // Events that its epoll descriptor does not show: only a poll that begins now finds them.
+  virtual bool has_silent_events() const { return false; }
 
   // Sets the epoll interest in `fd`, where 0 removes it. Returns 0 or an errno value.
   int watch(int fd, unsigned events) const;
@@ -57,6 +64,10 @@ int install(std::shared_ptr<kernel_object> object);
 std::shared_ptr<kernel_object> find_object(int fd);
 
 bool is_open(int fd);
+// Linux's own answers.
+struct stat real_status(int fd);
+int real_readiness(int fd, int events);
+bool is_unnamed_pipe(int fd);
 // Closes a descriptor of the model's own.
 void close_unseen(int fd);
 // Sets errno and returns -1.

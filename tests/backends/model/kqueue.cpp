@@ -1,5 +1,7 @@
-// A model of kqueue(2), after FreeBSD's manual. Where systems differ it takes the harder choice: it
-// refuses terminals and other devices, as macOS does.
+// A model of kqueue(2), after FreeBSD's manual. Where systems differ it takes the harder choice:
+// - It refuses terminals and other devices, as macOS does (vn_kqfilter).
+// - A named FIFO's filters count bytes and room, and never see its end (macOS, filt_vnode_common).
+// - A pipe's write filter fires only once after the reader has closed (FreeBSD, pipeclose).
 #include <poll.h>
 #include <sys/event.h>
 #include <sys/stat.h>
@@ -22,6 +24,7 @@ class queue final : public kernel_object {
   ~queue() override { stop_timer(); }
 
   bool survives_fork() const override { return false; }
+  mode_t file_type() const override { return S_IFIFO; }
 
   void descriptor_closed(int fd) override {
     if (fd == timer_) timer_ = -1;
@@ -47,25 +50,36 @@ class queue final : public kernel_object {
   // Each filter that holds is an event of its own.
   int scan(kernel_event* events, int room) {
     int count = 0;
-    const auto report = [&](int fd, short filter, bool ended) {
-      const auto flags = static_cast<unsigned short>(ended ? EV_EOF : 0);
+    const auto report = [&](int fd, short filter, unsigned short flags) {
       if (count < room) events[count++] = {static_cast<uintptr_t>(fd), filter, flags, 0, 0, {}};
     };
     for (const epoll_event& found : ready(descriptors_.size() + 1)) {
       const int fd = found.data.fd;
       if (fd == timer_) {
         uint64_t ticks = 0;
-        if (read(timer_, &ticks, sizeof ticks) > 0) report(0, EVFILT_TIMER, false);
+        if (read(timer_, &ticks, sizeof ticks) > 0) report(0, EVFILT_TIMER, 0);
         continue;
       }
-      const bool ended = found.events & (EPOLLHUP | EPOLLERR);
-      const unsigned holds = descriptors_.at(fd).filters & (ended ? ~0U : found.events);
-      if (holds & EPOLLIN) report(fd, EVFILT_READ, ended);
-      if (holds & EPOLLOUT) report(fd, EVFILT_WRITE, ended);
+      const watched each = descriptors_.at(fd);
+      const bool ended = (found.events & (EPOLLHUP | EPOLLERR)) && !each.is_named_fifo;
+      const unsigned holds = each.filters & (ended ? ~0U : found.events);
+      const unsigned short flags = ended ? EV_EOF : 0;
+      if (holds & EPOLLIN) report(fd, EVFILT_READ, flags);
+      if ((holds & EPOLLOUT) && ended && each.is_pipe && count < room) {
+        report(fd, EVFILT_WRITE, EV_EOF | EV_ONESHOT);
+        remove(fd, EPOLLOUT);
+      } else if (holds & EPOLLOUT) {
+        report(fd, EVFILT_WRITE, flags);
+      }
+      // epoll would go on reporting the end.
+      if (each.is_named_fifo && each.is_muted != !holds) {
+        descriptors_.at(fd).is_muted = !holds;
+        watch(fd, holds ? each.filters : each.filters | EPOLLET);
+      }
     }
     if (has_files_) {
       for (const auto& [fd, each] : descriptors_) {
-        if (each.is_file && !is_at_end(fd)) report(fd, EVFILT_READ, false);
+        if (each.is_file && !is_at_end(fd)) report(fd, EVFILT_READ, 0);
       }
     }
     return count;
@@ -75,28 +89,23 @@ class queue final : public kernel_object {
   struct watched {
     unsigned filters = 0;
     bool is_file = false;
+    bool is_pipe = false;
+    bool is_named_fifo = false;
+    bool is_muted = false;
   };
 
-  static bool is_at_end(int fd) {
-    struct stat status {};
-    return fstat(fd, &status) != 0 || lseek(fd, 0, SEEK_CUR) == status.st_size;
-  }
-
-  static bool has_lost_its_reader(int fd) {
-    pollfd state{fd, POLLOUT, 0};
-    return poll(&state, 1, 0) > 0 && (state.revents & POLLERR);
-  }
+  static bool is_at_end(int fd) { return lseek(fd, 0, SEEK_CUR) == real_status(fd).st_size; }
 
   int add(int fd, unsigned direction) {
-    struct stat status {};
-    fstat(fd, &status);
+    const struct stat status = real_status(fd);
     const bool is_file = S_ISREG(status.st_mode) || S_ISDIR(status.st_mode);
+    const bool is_pipe = S_ISFIFO(status.st_mode) && is_unnamed_pipe(fd);
     if (S_ISCHR(status.st_mode)) return EINVAL;
     if (direction == EPOLLOUT && (is_file || find_object(fd))) return EINVAL;
-    if (direction == EPOLLOUT && S_ISFIFO(status.st_mode) && has_lost_its_reader(fd)) return EPIPE;
+    if (direction == EPOLLOUT && is_pipe && (real_readiness(fd, POLLOUT) & POLLERR)) return EPIPE;
     const unsigned filters = direction | (descriptors_.contains(fd) ? descriptors_[fd].filters : 0);
     if (const int error = is_file ? 0 : watch(fd, filters)) return error;
-    descriptors_[fd] = {filters, is_file};
+    descriptors_[fd] = {filters, is_file, is_pipe, S_ISFIFO(status.st_mode) && !is_pipe};
     has_files_ |= is_file;
     return 0;
   }
@@ -140,6 +149,7 @@ using namespace evloom::model;
 
 int kqueue() {
   const auto lock = lock_kernel();
+  control.poll_refuses_devices = true;
   return install(std::make_shared<queue>());
 }
 

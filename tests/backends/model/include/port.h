@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <time.h>
 
+#define PORT_SOURCE_USER 3
 #define PORT_SOURCE_FD 4
 
 typedef struct port_event {
@@ -18,6 +19,8 @@ typedef struct port_event {
 extern "C" {
 int port_create(void);
 int port_associate(int port, int source, uintptr_t object, int events, void* user);
+int port_dissociate(int port, int source, uintptr_t object);
+int port_send(int port, int events, void* user);
 int port_getn(int port, port_event_t events[], unsigned room, unsigned* count,
               struct timespec* timeout);
 }
