@@ -1,5 +1,4 @@
 // What the other kernels' sources do and their manuals leave out. The models' comments name each.
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <deque>
@@ -88,16 +87,13 @@ TEST(kqueue_quirks, a_terminal_works_while_there_can_be_no_queue) {
     const terminal device;
     const test_loop earlier(EVBACKEND_KQUEUE);
     probe typed(earlier, device.line, EV_WRITE);
-    rlimit limit{};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    const rlimit tight{STDERR_FILENO + 1, limit.rlim_max};
-    setrlimit(RLIMIT_NOFILE, &tight);
+    model::control.refuse_queues = true;
     ev_loop_fork(earlier);
     EXPECT_EQ(typed.after(EVRUN_NOWAIT), EV_WRITE);
-    struct ev_loop* later = ev_loop_new(EVFLAG_NOENV);
+    struct ev_loop* later =
+        ev_loop_new(EVFLAG_NOENV | (ev_recommended_backends() & ~EVBACKEND_PORT));
     EXPECT_EQ(ev_backend(later), EVBACKEND_SELECT);
     ev_loop_destroy(later);
-    setrlimit(RLIMIT_NOFILE, &limit);
   }));
 }
 

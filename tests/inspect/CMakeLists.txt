@@ -22,6 +22,9 @@ inspected_program(planted planted.c evloom::ev)
 inspected_program(planted_with_own_libev planted.c evloom::ev_static)
 inspected_program(own_observer own_observer.cpp evloom::ev)
 inspected_program(plain plain.c)
+# test_loader.py builds this in many ways. This one gets the compiler's warnings, and the linter's.
+inspected_program(loaded loaded.c evloom::ev)
+target_compile_definitions(loaded PRIVATE MAIN USES_LOOP)
 
 inspected_program(planted_rpath planted.c evloom::ev)
 set(decoy ${CMAKE_CURRENT_BINARY_DIR}/decoy)

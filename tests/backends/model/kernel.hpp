@@ -19,6 +19,8 @@ namespace evloom::model {
 struct controls {
   // The next kevent call applies its changes, and then fails with EINTR if it could have blocked.
   bool interrupt_next_kevent = false;
+  // kqueue fails with EMFILE.
+  bool refuse_queues = false;
   // port_getn fails with this value although it returns events. Normally the model takes turns
   // between success, ETIME and EINTR.
   int port_getn_error = -1;

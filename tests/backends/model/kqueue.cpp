@@ -149,6 +149,7 @@ using namespace evloom::model;
 
 int kqueue() {
   const auto lock = lock_kernel();
+  if (control.refuse_queues) return fail(EMFILE);
   control.poll_refuses_devices = true;
   return install(std::make_shared<queue>());
 }
