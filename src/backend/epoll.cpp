@@ -43,14 +43,13 @@ bool needs_nothing(const descriptor& entry) {
 }  // namespace
 
 bool epoll_poller::probe_account::spend() {
-  if (credit <= 0) return ++refusals % 64 == 0;
+  if (credit <= 0) return ++refusals % refusals_per_trial == 0;
   --credit;
   return true;
 }
 
-// A probe adds about a third of an epoll_ctl's cost, at worst.
 void epoll_poller::probe_account::earn() {
-  if (credit < 1024) credit += 3;
+  if (credit < most_credit) credit += credit_for_a_saved_call;
 }
 
 int epoll_poller::reopen() {
@@ -59,7 +58,7 @@ int epoll_poller::reopen() {
   probes_.clear();
   wake_fd_ = -1;
   carried_ = ghost_debt_ = watched_ = 0;
-  haunted_ = alarm_refused_ = wants_flush = wants_reopen = false;
+  only_ghosts_fire_ = alarm_refused_ = wants_flush = wants_reopen = false;
   // Opening first gives the new set a new number, which tells an outer loop to register it again.
   const int error = epoll_.adopt(epoll_create1(EPOLL_CLOEXEC));
   if (!error || !epoll_.is_open()) return error;
@@ -136,7 +135,7 @@ int epoll_poller::change(int fd, bool fresh) {
   const int known = entry.state & unverified ? 0 : entry.state & registered;
   // Interest that must be narrowed would fire, so there is no call to save. One of our own
   // descriptors may be ready, and would pass for the program's file.
-  if (!exposed && !(known & ~entry.wanted) && !is_own(fd)) {
+  if (!unattended && !(known & ~entry.wanted) && !is_own(fd)) {
     if (entry.wanted & ~known & EV_WRITE) entry.state |= probed_for_write;
     if (account_for(entry).spend() && add_probe(fd)) return 0;
   }
@@ -153,7 +152,7 @@ bool epoll_poller::flush() {
     descriptor& entry = host_.descriptors[fd];
     if (index < carried_ && !(entry.state & carried)) continue;
     entry.state &= ~carried;
-    if ((index < carried_ || exposed) && !(entry.state & unpollable)) {
+    if ((index < carried_ || unattended) && !(entry.state & unpollable)) {
       const int error = enrol(fd);
       if (error && error != EPERM) host_.broken(fd, error);
       if (error != EPERM) continue;
@@ -161,8 +160,8 @@ bool epoll_poller::flush() {
     probes_[kept++] = probes_[index];
   }
   probes_.set_size(kept);
-  // An exposed poller may be flushed again, with more changes, before it waits.
-  carried_ = exposed ? kept : 0;
+  // An unattended poller may be flushed again, with more changes, before it waits.
+  carried_ = unattended ? kept : 0;
   for (uint32_t index = 0; index < carried_; ++index) {
     host_.descriptors[probes_[index].fd].state |= carried;
   }
@@ -172,7 +171,8 @@ bool epoll_poller::flush() {
 
 int epoll_poller::block(double timeout) {
   // This is reached only without an alarm. epoll_wait counts in milliseconds.
-  if (timeout > 0 && timeout < 0.95e-3) {
+  constexpr double nearly_a_millisecond = 0.95e-3;
+  if (timeout > 0 && timeout < nearly_a_millisecond) {
     pollfd set{epoll_.get(), POLLIN, 0};
     const int result = wait_result(poll_for(&set, 1, timeout));
     if (result == ETIMEDOUT || result == EINTR) return result;
@@ -198,7 +198,7 @@ int epoll_poller::wait_with_probes() {
 
 // Ghosts keep the set readable, but only real activity makes an edge.
 int epoll_poller::wait_past_ghosts(double timeout) {
-  haunted_ = false;
+  only_ghosts_fire_ = false;
   if (timeout == 0) return fetch(0);
   if (!ghost_filter_.is_open()) {
     epoll_event edges{};
@@ -254,7 +254,7 @@ bool epoll_poller::deliver_events() {
     }
   }
   // With only ghosts in the set, whatever becomes ready from now on makes an edge.
-  haunted_ = found_ > 0 && ghost_debt_ - debt == static_cast<uint32_t>(found_) && !exposed;
+  only_ghosts_fire_ = found_ > 0 && ghost_debt_ - debt == static_cast<uint32_t>(found_) && !exposed;
   return alarm_rang;
 }
 

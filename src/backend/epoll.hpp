@@ -45,12 +45,19 @@ class epoll_poller : public poller {
 
  protected:
   // True if the next wait is more than a call of epoll_wait.
-  bool has_detour() const { return !probes_.empty() || haunted_; }
+  bool has_detour() const { return !probes_.empty() || only_ghosts_fire_; }
 
  private:
   // Whether probing has lately saved more than it cost, for reading and for writing.
   struct probe_account {
-    int credit = 32;
+    // In probes. One adds about a third of an epoll_ctl's cost, at worst.
+    static constexpr int first_credit = 32;
+    static constexpr int most_credit = 1024;
+    static constexpr int credit_for_a_saved_call = 3;
+    // Without credit, a probe now and then finds out whether things have changed.
+    static constexpr unsigned refusals_per_trial = 64;
+
+    int credit = first_credit;
     unsigned refusals = 0;
 
     bool spend();
@@ -81,7 +88,7 @@ class epoll_poller : public poller {
   // Watches epoll_ for edges, so that a wait can sleep although ghosts keep epoll_ readable.
   sys::owned_fd ghost_filter_;
   int wake_fd_ = -1;
-  bool haunted_ = false;
+  bool only_ghosts_fire_ = false;
   bool alarm_refused_ = false;
   int found_ = 0;
   uint32_t ghost_debt_ = 0;

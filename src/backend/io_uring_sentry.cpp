@@ -8,7 +8,6 @@
 #include <cerrno>
 
 #include "sys/clock.hpp"
-#include "sys/process.hpp"
 
 namespace evloom::backend {
 namespace {
@@ -42,7 +41,7 @@ int io_uring_sentry::open() {
   // liburing must never close the descriptor, because the number may be the program's by then.
   ring_.ring_fd = ring_.enter_ring_fd = -1;
   for (unsigned index = 0; index < ring_entries; ++index) ring_.sq.array[index] = index;
-  opened_in_epoch_ = sys::process_epoch();
+  opened_in_.renew();
   return 0;
 }
 
@@ -61,9 +60,7 @@ bool io_uring_sentry::teardown_is_pending() {
 }
 
 // A forked child shares the queues' memory with its parent, so it must not even write to them.
-bool io_uring_sentry::is_usable() const {
-  return opened_in_epoch_ == sys::process_epoch() && fd_.is_still_ours();
-}
+bool io_uring_sentry::is_usable() const { return opened_in_.is_current() && fd_.is_still_ours(); }
 
 // Submits what is queued and runs the deferred work. Any thread but the ring's own gets EEXIST.
 int io_uring_sentry::enter() {

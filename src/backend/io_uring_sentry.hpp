@@ -16,6 +16,7 @@
 #include <cstdint>
 
 #include "sys/owned_fd.hpp"
+#include "sys/process.hpp"
 
 namespace evloom::backend {
 
@@ -56,7 +57,7 @@ class io_uring_sentry {
 
   io_uring ring_{};
   sys::owned_fd fd_;
-  uint32_t opened_in_epoch_ = 0;
+  sys::process_stamp opened_in_;
   bool polling_ = false;
 };
 

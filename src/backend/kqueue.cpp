@@ -207,9 +207,8 @@ class kqueue_poller final : public poller {
 
   // A child does not inherit the queue, so the number may already mean another one.
   void forget_inherited_queue() {
-    const uint32_t epoch = sys::process_epoch();
-    if (epoch != opened_in_epoch_) queue_.forget();
-    opened_in_epoch_ = epoch;
+    if (!opened_in_.is_current()) queue_.forget();
+    opened_in_.renew();
   }
 
   // One call then has room for an answer to every change, or for every filter and the tick.
@@ -323,7 +322,7 @@ class kqueue_poller final : public poller {
   }
 
   sys::owned_fd queue_;
-  uint32_t opened_in_epoch_ = 0;
+  sys::process_stamp opened_in_;
   uint32_t counted_ = 0;
   bool ticking_ = false;
   sys::array<kernel_event> changes_;

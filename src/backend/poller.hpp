@@ -89,6 +89,9 @@ class poller {
 
   // Set by the loop: something else waits on fd(), so flush must leave all interest in the kernel.
   bool exposed = false;
+  // Set by the loop, with `exposed`: that wait may begin although flush has returned true. While
+  // this is not set, such a flush is always followed by wait and collect.
+  bool unattended = false;
   // Set and cleared by the poller.
   bool wants_flush = false;
   bool wants_reopen = false;

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <type_traits>
 
+#include "sys/diagnostics.hpp"
 #include "sys/memory.hpp"
 
 namespace evloom::sys {
@@ -24,8 +25,10 @@ class array_storage {
   bool empty() const { return size_ == 0; }
   bool full() const { return size_ == capacity_; }
   void clear() { size_ = 0; }
-  // The new size must be within the capacity.
-  void set_size(uint32_t size) { size_ = size; }
+  void set_size(uint32_t size) {
+    debug_require(size <= capacity_, "an array's size is within its capacity");
+    size_ = size;
+  }
 
  protected:
   bool grow(size_t wanted, size_t element_size);
@@ -65,8 +68,14 @@ class array : public array_storage {
     push_reserved(value);
     return true;
   }
-  void push_reserved(const T& value) { begin()[size_++] = value; }
-  T pop() { return begin()[--size_]; }
+  void push_reserved(const T& value) {
+    debug_require(!full(), "room was reserved");
+    begin()[size_++] = value;
+  }
+  T pop() {
+    debug_require(!empty(), "only what is there is popped");
+    return begin()[--size_];
+  }
 };
 
 }  // namespace evloom::sys

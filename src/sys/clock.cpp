@@ -3,12 +3,14 @@
 namespace evloom::sys {
 namespace {
 
-constexpr double longest_wait = 2e6;
+constexpr double longest_wait_seconds = 2e6;
 constexpr int64_t nanoseconds_per_second = 1'000'000'000;
 
 int64_t to_nanoseconds(double seconds) {
   if (!(seconds > 0)) return 0;
-  return static_cast<int64_t>((seconds < longest_wait ? seconds : longest_wait) * 1e9) + 1;
+  return static_cast<int64_t>((seconds < longest_wait_seconds ? seconds : longest_wait_seconds) *
+                              1e9) +
+         1;
 }
 
 }  // namespace

@@ -8,6 +8,7 @@ namespace evloom::sys {
 
 // All zero in a new child, whose other threads are gone.
 struct process_page {
+  // Differs from the one in every ancestor, once a stamp has asked.
   std::atomic<uint32_t> epoch;
   std::atomic<uint32_t> locked;
   std::atomic<uint32_t> signal_broadcasts;
@@ -16,9 +17,23 @@ struct process_page {
 // Sets fork detection up on first use.
 process_page& this_process();
 
-// A non-zero number that differs from the one in every ancestor. While `this_process().epoch`
-// equals an earlier result, there has been no fork since.
-uint32_t process_epoch();
+// What this_process returns. It is here only so that a stamp can be checked without a call.
+[[gnu::visibility("hidden")]] extern process_page* current_page;
+
+// The fork detector: whatever must not outlive a fork carries a stamp of the process that it
+// belongs to. A stamp says nothing until it has been renewed.
+class process_stamp {
+ public:
+  void renew();
+  bool is_current() const;
+  // Needs no call. Where forks do not wipe the page it is always false, and is_current decides.
+  bool is_certainly_current() const {
+    return current_page->epoch.load(std::memory_order_relaxed) == epoch_;
+  }
+
+ private:
+  uint32_t epoch_ = 0;
+};
 
 // Gives other threads time to finish something short.
 void back_off();

@@ -78,6 +78,9 @@ void bucket_sort(due_batch batch, int rounds_left) {
 
 }  // namespace
 
-void sort_by_key(due_batch batch) { bucket_sort(batch, 4); }
+void sort_by_key(due_batch batch) {
+  constexpr int most_rounds = 4;
+  bucket_sort(batch, most_rounds);
+}
 
 }  // namespace evloom::core

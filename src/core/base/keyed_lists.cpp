@@ -1,7 +1,7 @@
 #include "core/base/keyed_lists.hpp"
 
 #include "core/base/random.hpp"
-#include "core/kernel/errors.hpp"
+#include "core/base/verify.hpp"
 
 namespace evloom::core {
 
@@ -32,7 +32,8 @@ bool keyed_lists::reserve_more(uint32_t count) {
   if (!nodes_.reserve(wanted)) return false;
   const uint32_t old_buckets = buckets_.size();
   if (wanted <= old_buckets) return true;
-  size_t buckets = 16;
+  constexpr size_t fewest_buckets = 16;
+  size_t buckets = fewest_buckets;
   while (buckets < wanted) buckets *= 2;
   if (!buckets_.extend(buckets)) return false;
   // A node stays in its bucket or moves to a new one. Relinking from the tail keeps the order.
@@ -64,6 +65,7 @@ keyed_lists::handle keyed_lists::insert_reserved(uint64_t key, void* item) {
 }
 
 void keyed_lists::erase(handle position) {
+  debug_require(item(position) != nullptr, "only a listed item is erased");
   node& erased = at(position);
   (erased.previous ? at(erased.previous).next : bucket(erased.key)) = erased.next;
   if (erased.next) at(erased.next).previous = erased.previous;

@@ -31,6 +31,13 @@ class keyed_lists {
     return !other || (one && at(one).order > at(other).order) ? one : other;
   }
 
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (handle position = 1; position <= last_handle(); ++position) {
+      if (at(position).item) visit(position, at(position).item);
+    }
+  }
+
   handle last_handle() const { return static_cast<handle>(nodes_.size()); }
   uint32_t size() const { return size_; }
   void verify() const;

@@ -11,8 +11,11 @@ namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr size_t line_bytes = 64;
+// `active` is a positive int: a slot, and above it a mark that tells most trees apart.
+constexpr int slot_bits = 27;
+constexpr uint32_t tree_marks = 1U << (31 - slot_bits);
 // Sizes in bytes fit a 32-bit machine's long.
-constexpr uint32_t max_slots = sizeof(void*) > 4 ? (1U << 27) - 8 : 1U << 25;
+constexpr uint32_t max_slots = sizeof(void*) > 4 ? (1U << slot_bits) - 8 : 1U << 25;
 
 constexpr uint32_t lines_for(uint32_t entries) { return (entries + 7) / 8; }
 
@@ -43,7 +46,8 @@ double just_below(double value) {
 
 timer_tree::timer_tree() {
   static std::atomic<uint32_t> trees_made{0};
-  first_number_ = (trees_made.fetch_add(1, std::memory_order_relaxed) % 16 << 27) + 1;
+  first_number_ =
+      (trees_made.fetch_add(1, std::memory_order_relaxed) % tree_marks << slot_bits) + 1;
 }
 
 timer_tree::~timer_tree() {
@@ -102,8 +106,8 @@ void timer_tree::shrink() {
     ev_watcher_time* watcher = at_slot(slot);
     if (!watcher) continue;
     const uint32_t order = order_of(watcher);
-    smaller.insert_carefully(watcher, watcher->at);
-    smaller.move_carefully(watcher, watcher->at, order);
+    smaller.insert_in_general(watcher, watcher->at);
+    smaller.move_in_general(watcher, watcher->at, order);
   }
   smaller.armings_ = armings_;
   // A tree holds no pointer into itself, so its bytes can move.
@@ -112,7 +116,7 @@ void timer_tree::shrink() {
   new (&smaller) timer_tree;
 }
 
-void timer_tree::insert_carefully(ev_watcher_time* watcher, double at) {
+void timer_tree::insert_in_general(ev_watcher_time* watcher, double at) {
   settle();
   const uint32_t slot = first_free_ == no_slot ? used_++ : first_free_;
   if (first_free_ != no_slot) first_free_ = next_free(slot);
@@ -120,7 +124,7 @@ void timer_tree::insert_carefully(ev_watcher_time* watcher, double at) {
   owners_[slot] = {};
   owners_[slot].watcher = watcher;
   watcher->active = static_cast<int>(first_number_ + slot);
-  move_carefully(watcher, at, take_orders(1));
+  move_in_general(watcher, at, take_orders(1));
 }
 
 void timer_tree::apply_log() {
@@ -311,8 +315,11 @@ void timer_tree::order_ties(due_batch batch, uint64_t salt) {
 due_batch timer_tree::take_due(double now, uint64_t salt,
                                due_timer (&small_batch)[small_batch_size]) {
   // Shrinking pays once the extra levels have cost about as much as it does.
-  sparse_expiries_ = used_ > groomed_above && size_ < used_ / 64 ? sparse_expiries_ + 1 : 0;
-  if (sparse_expiries_ > used_ / 256) shrink();
+  constexpr uint32_t slots_per_timer_when_sparse = 64;
+  constexpr uint32_t slots_shrunk_for_the_cost_of_an_expiry = 256;
+  const bool is_sparse = used_ > groomed_above && size_ < used_ / slots_per_timer_when_sparse;
+  sparse_expiries_ = is_sparse ? sparse_expiries_ + 1 : 0;
+  if (sparse_expiries_ > used_ / slots_shrunk_for_the_cost_of_an_expiry) shrink();
 
   gathering due{just_below(now), small_batch, small_batch, small_batch + small_batch_size, false};
   const uint32_t root = 0;

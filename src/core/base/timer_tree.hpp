@@ -13,7 +13,9 @@
 #include <utility>
 
 #include "core/base/due_sort.hpp"
-#include "core/kernel/pending_queue.hpp"
+#include "core/base/verify.hpp"
+#include "core/base/watcher.hpp"
+#include "sys/array.hpp"
 
 namespace evloom::core {
 
@@ -35,6 +37,7 @@ class timer_tree {
 
   // Makes the watcher active. There must be room.
   void insert(ev_watcher_time* watcher, double at) {
+    debug_require(has_room(), "a timer is inserted where there is room");
     uint32_t slot = vacated_;
     const bool logs = log_;
     if (slot == no_slot) {
@@ -43,7 +46,7 @@ class timer_tree {
         slot = used_++;
       } else {
         if (log_size_) [[unlikely]]
-          return insert_carefully(watcher, at);
+          return insert_in_general(watcher, at);
         first_free_ = next_free(slot);
       }
       occupy(watcher, slot, at);
@@ -68,6 +71,7 @@ class timer_tree {
 
   // A start often follows, so the slot is only set aside.
   void remove(ev_watcher_time* watcher) {
+    debug_require(slot_of(watcher) < used_, "a timer that is removed has a slot");
     const uint32_t earlier = vacated_;
     vacated_ = slot_of(watcher);
     watcher->active = 0;
@@ -89,10 +93,10 @@ class timer_tree {
 
   // ---- Changes for any `at` but NaN, and any watcher ----
 
-  [[gnu::noinline]] void insert_carefully(ev_watcher_time* watcher, double at);
+  [[gnu::noinline]] void insert_in_general(ev_watcher_time* watcher, double at);
   // `order` comes from take_orders.
-  void move_carefully(ev_watcher_time* watcher, double at, uint32_t order) {
-    if (pending_queue::is_spilled(base(watcher))) order = order_of(watcher);
+  void move_in_general(ev_watcher_time* watcher, double at, uint32_t order) {
+    if (is_spilled(base(watcher))) order = order_of(watcher);
     stamp(watcher, at, order);
     if (log_size_) apply_log();
     write_leaf(slot_of(watcher), at < never ? at : never);
@@ -114,12 +118,18 @@ class timer_tree {
   }
 
   // No deadline is earlier.
-  double bound() const { return *root_; }
+  double bound() const {
+    debug_require(log_size_ == 0, "a tree is settled before its bound is read");
+    return *root_;
+  }
 
-  // For visiting all: null if the slot is free.
-  uint32_t slots() const { return used_; }
-  ev_watcher_time* at_slot(uint32_t slot) const {
-    return slot < used_ && levels_[0][slot] <= never ? owners_[slot].watcher : nullptr;
+  // `visit` may move or remove the watcher that it is given.
+  template <class Visit>
+  void for_each(Visit visit) {
+    settle();
+    for (uint32_t slot = 0; slot < used_; ++slot) {
+      if (ev_watcher_time* watcher = at_slot(slot)) visit(watcher);
+    }
   }
 
   // Repairs up to `steps` paths. True if bound() is now the earliest deadline itself.
@@ -171,6 +181,11 @@ class timer_tree {
 
   uint32_t slot_of(const ev_watcher_time* watcher) const {
     return static_cast<uint32_t>(watcher->active) - first_number_;
+  }
+
+  // Null if the slot is free.
+  ev_watcher_time* at_slot(uint32_t slot) const {
+    return slot < used_ && levels_[0][slot] <= never ? owners_[slot].watcher : nullptr;
   }
 
   void stamp(ev_watcher_time* watcher, double at, uint32_t order) {

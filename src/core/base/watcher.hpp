@@ -9,9 +9,7 @@
 
 namespace evloom::core {
 
-struct loop;
-
-// `unknown` is a watcher that the program fed, or no watcher at all.
+// `unknown` is a watcher that the program fed, or a request without one, as ev_once is.
 enum class kind : uint8_t {
   unknown,
   io,
@@ -28,6 +26,16 @@ enum class kind : uint8_t {
   cleanup,
   async,
 };
+
+inline constexpr unsigned kind_count = static_cast<unsigned>(kind::async) + 1;
+
+// What follows "ev_" in the type's name.
+inline const char* name_of(kind type) {
+  static constexpr char names[kind_count][9] = {"once",  "io",   "timer",   "periodic", "signal",
+                                                "child", "stat", "idle",    "prepare",  "check",
+                                                "embed", "fork", "cleanup", "async"};
+  return names[static_cast<int>(type)];
+}
 
 // The type's EV_* bit.
 constexpr int event_bit(kind type) {
@@ -56,16 +64,23 @@ Outer* enclosing(void* member, size_t offset) {
   return reinterpret_cast<Outer*>(static_cast<char*>(member) - offset);
 }
 
-// 0 for the lowest priority. Programs can store any number.
+// Programs can store any number.
+inline bool has_valid_priority(const ev_watcher* watcher) {
+  return static_cast<unsigned>(watcher->priority) - EV_MINPRI < priority_levels;
+}
+
+// 0 for the lowest priority.
 inline unsigned level_of(const ev_watcher* watcher) {
-  const unsigned level = static_cast<unsigned>(watcher->priority) - EV_MINPRI;
-  if (level < priority_levels) [[likely]]
-    return level;
+  if (has_valid_priority(watcher)) [[likely]]
+    return static_cast<unsigned>(watcher->priority) - EV_MINPRI;
   return watcher->priority < 0 ? 0 : priority_levels - 1;
 }
 
+// Its event waits in spill_lists.
+inline bool is_spilled(const ev_watcher* watcher) { return watcher->pending < 0; }
+
 // With 64-bit pointers, every watcher has four bytes of padding after `priority`. They hold a
-// timer's arming order, except while the watcher is spilled (see pending_queue).
+// timer's arming order, or the descriptor that an ev_io was started on, until it is spilled.
 inline constexpr size_t spare_offset = offsetof(ev_watcher, priority) + sizeof(int);
 inline constexpr bool has_spare_word = offsetof(ev_watcher, data) > spare_offset;
 
@@ -79,15 +94,14 @@ inline void set_spare_word(void* watcher, uint32_t word) {
   if constexpr (has_spare_word) memcpy(static_cast<char*>(watcher) + spare_offset, &word, 4);
 }
 
-// The loop's own watchers hold no reference, and the program never sees them. All have run_hidden
-// as their callback, and their handler in `data`.
-using hidden_handler = void (*)(loop&, ev_watcher*, int revents);
-void run_hidden(struct ev_loop* owner, ev_watcher* watcher, int revents);
+// Receives each active watcher, hidden ones too.
+struct visitor {
+  void (*function)(void* context, kind type, ev_watcher* watcher);
+  void* context;
 
-inline bool is_hidden(const ev_watcher* watcher) { return watcher->cb == run_hidden; }
-
-inline void init_hidden(ev_watcher* watcher, hidden_handler handler, int priority = EV_MAXPRI) {
-  *watcher = {0, 0, priority, reinterpret_cast<void*>(handler), run_hidden};
-}
+  void operator()(kind type, void* watcher) const {
+    function(context, type, as<ev_watcher>(watcher));
+  }
+};
 
 }  // namespace evloom::core

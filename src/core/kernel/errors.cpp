@@ -1,33 +1,23 @@
 #include "core/kernel/errors.hpp"
 
-#include <poll.h>
 #include <strings.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
-#include <cstdlib>
 
-#include "sys/clock.hpp"
+#include "sys/diagnostics.hpp"
 #include "sys/process.hpp"
 
 namespace evloom::core {
 namespace {
 
-constexpr size_t longest_sentence = 256;
+constexpr size_t longest_sentence_bytes = 256;
 
 std::atomic<evx_error_cb> error_hook{nullptr};
 std::atomic<syserr_hook> syserr_callback{nullptr};
 // Guarded by the process lock.
 error_record creation_error;
-
-const char* name_of(kind type) {
-  static constexpr char names[][9] = {"once",  "io",   "timer",   "periodic", "signal",
-                                      "child", "stat", "idle",    "prepare",  "check",
-                                      "embed", "fork", "cleanup", "async"};
-  return names[static_cast<int>(type)];
-}
 
 const char* explain(cause failure) {
   switch (failure) {
@@ -50,16 +40,6 @@ const char* explain(cause failure) {
   }
 }
 
-void write_line(const char* text) {
-  // A full pipe would block the loop, and one without a reader would raise SIGPIPE.
-  pollfd log{STDERR_FILENO, POLLOUT, 0};
-  if (poll(&log, 1, 0) >= 0 && log.revents != POLLOUT) return;
-  char line[longest_sentence + 16];
-  const int length = snprintf(line, sizeof line, "evloom: %.255s\n", text);
-  // There is nowhere left to report a failure.
-  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, line, length);
-}
-
 bool aborts_on_error() {
   const char* setting = sys::trusted_environment("EVLOOM_ABORT");
   if (!setting) return false;
@@ -74,6 +54,10 @@ bool aborts_on_error() {
 }
 
 }  // namespace
+
+event_note note_of(kind type, cause failure, int errnum) {
+  return {type, errnum == ENOMEM ? cause::no_memory : failure, static_cast<uint16_t>(errnum)};
+}
 
 error_record record_error(ev_watcher* watcher, event_note note) {
   error_record error{note, 0, watcher};
@@ -107,17 +91,14 @@ size_t describe(const error_record& error, char* text, size_t size) {
 
 void announce(struct ev_loop* owner, const error_record& error) {
   const int saved_errno = errno;
-  char text[longest_sentence];
+  char text[longest_sentence_bytes];
   describe(error, text, sizeof text);
   const evx_error_cb hook = error_hook.load();
   if (hook) hook(owner, error.watcher, error.note.errnum, text);
   // Programs try backends one by one, so a NULL loop is an answer and not an event.
   if (owner || error.note.failure != cause::no_backend) {
-    if (aborts_on_error()) {
-      write_line(text);
-      abort();
-    }
-    if (!hook) warn(text);
+    if (aborts_on_error()) sys::abort_with("", text);
+    if (!hook) sys::warn(text);
   }
   errno = saved_errno;
 }
@@ -125,8 +106,8 @@ void announce(struct ev_loop* owner, const error_record& error) {
 void set_error_hook(evx_error_cb hook) { error_hook = hook; }
 
 void announce_creation_error(cause failure, int errnum, unsigned backends) {
-  const error_record error{
-      {kind::unknown, failure, static_cast<uint16_t>(errnum)}, static_cast<int>(backends), nullptr};
+  const error_record error{note_of(kind::unknown, failure, errnum), static_cast<int>(backends),
+                           nullptr};
   {
     const sys::process_lock lock;
     creation_error = error;
@@ -148,30 +129,6 @@ bool call_syserr_hook(const char* message, int errnum) {
   errno = errnum;
   hook(message);
   return true;
-}
-
-void warn(const char* text) {
-  constexpr uint32_t lines_per_window = 10;
-  constexpr uint32_t window_seconds = 10;
-  static std::atomic<uint32_t> window_end{0};
-  static std::atomic<uint32_t> lines{0};
-  const auto now = static_cast<uint32_t>(sys::monotonic_time());
-  if (now >= window_end) {
-    window_end = now + window_seconds;
-    lines = 0;
-  }
-  const uint32_t number = ++lines;
-  if (number < lines_per_window) write_line(text);
-  if (number == lines_per_window)
-    write_line("more errors follow; they are not shown for up to 10 seconds");
-}
-
-void require(bool holds, const char* invariant) {
-  if (holds) return;
-  char text[longest_sentence];
-  snprintf(text, sizeof text, "ev_verify found this broken: %s", invariant);
-  write_line(text);
-  abort();
 }
 
 }  // namespace evloom::core

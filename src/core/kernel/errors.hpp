@@ -32,6 +32,9 @@ struct event_note {
   uint16_t errnum = 0;
 };
 
+// A lack of memory is the cause of whatever it makes fail.
+event_note note_of(kind type, cause failure, int errnum);
+
 struct error_record {
   event_note note;
   // The descriptor, signal or process that was watched, or the backends that were asked for.
@@ -55,10 +58,5 @@ using syserr_hook = void (*)(const char* message);
 void set_syserr_hook(syserr_hook hook);
 // False if there is no hook.
 bool call_syserr_hook(const char* message, int errnum);
-
-// Writes "evloom: TEXT" to stderr, unless there have been too many such lines lately.
-void warn(const char* text);
-// For ev_verify.
-void require(bool holds, const char* invariant);
 
 }  // namespace evloom::core

@@ -1,6 +1,6 @@
 #include "core/kernel/internal_fd.hpp"
 
-#include "core/loop/recovery.hpp"
+#include "core/kernel/loop.hpp"
 
 namespace evloom::core {
 
@@ -12,30 +12,26 @@ int internal_fd::open(loop& owner, int opened, hidden_handler handler) {
 int internal_fd::watch(loop& owner, hidden_handler handler, int events) {
   const int fd = get();
   stop_hidden(owner, &watcher_);
-  if (static_cast<uint32_t>(fd) < owner.io.descriptors.size()) {
-    // The number was free, so any watcher that is still on it watches a closed descriptor.
-    owner.io.evict(fd, EBADF);
-  }
+  // The number was free, so any watcher that is still on it watches a closed descriptor.
+  owner.io.evict(fd, EBADF);
   init_hidden(watcher(), handler);
   ev_io_set(&watcher_, fd, events);
   if (const int error = start_hidden(owner, &watcher_)) {
     descriptor_.close();
     return error;
   }
-  owner.io.descriptors[fd].internal = true;
+  owner.io.reserve_for(&watcher_);
   return 0;
 }
 
 void internal_fd::close(loop& owner) {
-  if (watcher_.active && owner.io.descriptors[watcher_.fd].watchers == &watcher_) {
-    owner.io.descriptors[watcher_.fd].internal = false;
-  }
+  owner.io.end_reservation(&watcher_);
   stop_hidden(owner, &watcher_);
   descriptor_.close();
 }
 
 bool internal_fd::is_usable(loop& owner) {
-  if (descriptor_.is_lost()) add_chore(owner, chore::rebuild);
+  if (descriptor_.is_lost()) owner.chores.add(chore::rebuild);
   return is_open() && !kernel_state_is_stale(owner);
 }
 

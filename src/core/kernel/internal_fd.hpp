@@ -1,7 +1,7 @@
 // A descriptor of the loop's own, with the hidden watcher that is always on it.
 #pragma once
 
-#include "core/base/watcher.hpp"
+#include "core/kernel/hidden.hpp"
 #include "sys/owned_fd.hpp"
 
 namespace evloom::core {

@@ -1,64 +1,39 @@
 #include "core/kernel/loop.hpp"
 
-#include "core/loop/inspection.hpp"
-
 namespace evloom::core {
-namespace {
 
-[[gnu::noinline]] void invoke_carefully(loop& owner, ev_watcher* watcher, int events,
-                                        event_note note) {
-  if (note.failure != cause::none) {
-    if (is_hidden(watcher)) {
-      owner.hidden_errno = note.errnum;
-    } else {
-      owner.last_error = record_error(watcher, note);
-    }
-  }
-  owner.delivered_error |= (events & EV_ERROR) != 0;
-  const evx_observer* observer = is_hidden(watcher) ? nullptr : owner.observer;
-  if (observer && observer->before_callback) {
-    const evx_watcher_info info = describe_watcher(note.type, watcher);
-    observer->before_callback(owner.observer_context, owner.handle(), &info, events);
-  }
-  watcher->cb(owner.handle(), watcher, events);
-  if (observer && observer == owner.observer && observer->after_callback) {
-    observer->after_callback(owner.observer_context, owner.handle());
-  }
+loop::loop(unsigned loop_flags, bool is_default_loop)
+    : flags(loop_flags), is_default(is_default_loop) {
+  process.renew();
 }
 
-}  // namespace
-
 void run_hidden(struct ev_loop* owner, ev_watcher* watcher, int revents) {
-  --owner->callbacks;
+  owner->instruments.discount_hidden_callback();
   reinterpret_cast<hidden_handler>(watcher->data)(*owner, watcher, revents);
 }
 
-[[gnu::flatten]] void drain(loop& owner) {
-  owner.pending.drain([&owner](const pending_event& next) {
-    ++owner.callbacks;
-    if ((next.events & EV_ERROR) || owner.observer) [[unlikely]]
-      return invoke_carefully(owner, next.watcher, next.events, next.note);
-    next.watcher->cb(owner.handle(), next.watcher, next.events);
-  });
+slow_paths::slow_paths(const loop& owner) {
+  const bool wraps_waits = owner.hooks.have_lock() || owner.clock.source().is_replaced();
+  call_program_ = wraps_waits || owner.hooks.have_sleeper();
+  read_clock_first_ = wraps_waits || owner.instruments.time_every_wait() || owner.plan.collects() ||
+                      owner.plan.spins();
 }
 
-void report(loop& owner, ev_watcher* watcher, event_note note) {
-  owner.last_error = record_error(watcher, note);
-  ++owner.errors;
-  announce(owner.handle(), owner.last_error);
+void derive_paths(loop& owner) {
+  owner.paths = slow_paths(owner);
+  const bool is_embedded = owner.outer.embed_it();
+  owner.wake.word().set_always_asleep(is_embedded);
+  owner.poller.set_exposure(
+      is_embedded || owner.outer.may_be_foreign() || owner.hooks.have_sleeper(), is_embedded);
 }
 
-void fail(loop& owner, ev_watcher* watcher, kind type, cause failure, int errnum) {
-  const event_note note{type, failure, static_cast<uint16_t>(errnum)};
-  // From outside the loop the error can be delivered by the next drain, whoever makes it.
-  const bool held = owner.depth || owner.in_invoke_pending || owner.invoke_hook || owner.embedders;
-  owner.pending.requeue(watcher, EV_ERROR | (type == kind::io ? io_events : 0), note, held);
-  if (owner.embedders) alert_embedders(owner);
-  if (is_hidden(watcher)) {
-    owner.hidden_errno = errnum;
-  } else {
-    report(owner, watcher, note);
-  }
+void note_clock_step(loop& owner) { owner.extensions.tell_all(&extension::note_clock_step); }
+
+void adopt_process_if_new(loop& owner) {
+  if (owner.process.is_current()) return;
+  owner.process.renew();
+  owner.chores.add(chore::rebuild | (owner.flags & EVFLAG_FORKCHECK ? chore::announce_fork : 0));
+  owner.extensions.for_each([](extension& each) { each.note_fork(false); });
 }
 
 }  // namespace evloom::core

@@ -1,31 +1,14 @@
 #include "core/kernel/pending_queue.hpp"
 
-#include <climits>
-
 #include "core/base/random.hpp"
+#include "core/base/verify.hpp"
 
 namespace evloom::core {
-namespace {
-
-// A watcher's address is a multiple of 4, which makes room for the sign bit that marks it spilled.
-void set_spill_link(ev_watcher* watcher, const ev_watcher* next) {
-  const uint64_t address = reinterpret_cast<uintptr_t>(next);
-  watcher->pending = INT_MIN | static_cast<int>(static_cast<uint32_t>(address) >> 2);
-  set_spare_word(watcher, static_cast<uint32_t>(address >> 32));
-}
-
-ev_watcher* spill_link(const ev_watcher* watcher) {
-  const uint64_t address =
-      uint64_t{spare_word(watcher)} << 32 | static_cast<uint32_t>(watcher->pending) << 2;
-  return reinterpret_cast<ev_watcher*>(static_cast<uintptr_t>(address));
-}
-
-}  // namespace
 
 // The token may be stale: the watcher can have been left pending on a loop that is gone.
 pending_event* pending_queue::find(const ev_watcher* watcher) const {
-  const unsigned level = watcher->pending & 7;
-  const auto index = static_cast<uint32_t>(watcher->pending >> 3) - 1;
+  const unsigned level = level_in(watcher->pending);
+  const uint32_t index = index_in(watcher->pending);
   if (level > held_level || index >= stacks_[level].size()) return nullptr;
   pending_event& event = stacks_[level][index];
   return event.watcher == watcher ? &event : nullptr;
@@ -33,7 +16,10 @@ pending_event* pending_queue::find(const ev_watcher* watcher) const {
 
 void pending_queue::append(unsigned level, ev_watcher* watcher, int events, event_note note) {
   sys::array<pending_event>& stack = stacks_[level];
-  if (!stack.reserve_more()) return spill(level, watcher, events);
+  if (!stack.reserve_more()) [[unlikely]] {
+    spills_.add(watcher, events, level);
+    return note_spills();
+  }
   watcher->pending = token_for(level, stack.size());
   stack.push_reserved({watcher, events, note});
   if (level != held_level) occupied_ |= 1U << level;
@@ -57,10 +43,9 @@ void pending_queue::requeue(ev_watcher* watcher, int events, event_note note, bo
 
 int pending_queue::remove(ev_watcher* watcher) {
   int events = 0;
-  ev_watcher* previous = nullptr;
   if (pending_event* event = find(watcher)) {
     events = event->events;
-    const unsigned level = watcher->pending & 7;
+    const unsigned level = level_in(watcher->pending);
     sys::array<pending_event>& stack = stacks_[level];
     if (event == &stack.back()) {
       stack.pop();
@@ -68,21 +53,19 @@ int pending_queue::remove(ev_watcher* watcher) {
       event->watcher = nullptr;
       withdrawn_ += level != held_level;
     }
-  } else if (spill_list* list = find_spilled(watcher, previous)) {
-    events = list->events;
-    unspill(*list, previous, watcher);
+  } else if (spills_.remove(watcher, events)) {
+    note_spills();
   }
-  if (stacks_[held_level].empty() && !spill_count_) has_held_ = false;
+  if (stacks_[held_level].empty() && spills_.empty()) has_held_ = false;
   watcher->pending = 0;
   return events;
 }
 
 void pending_queue::withdraw_failure(ev_watcher* watcher) {
-  ev_watcher* previous = nullptr;
   const pending_event* event = find(watcher);
-  const spill_list* list = event ? nullptr : find_spilled(watcher, previous);
-  const bool is_real =
-      event ? event->note.failure == cause::none : list && !(list->events & EV_ERROR);
+  int events = 0;
+  const bool is_real = event ? event->note.failure == cause::none
+                             : spills_.find(watcher, events) && !(events & EV_ERROR);
   if (!is_real) remove(watcher);
 }
 
@@ -93,41 +76,19 @@ void pending_queue::release_held() {
     const pending_event event = held.pop();
     if (event.watcher) append(level_of(event.watcher), event.watcher, event.events, event.note);
   }
-  for (unsigned index = 0; index < spill_count_; ++index) {
-    spill_list& list = spills_[index];
-    if (list.level == held_level) list.level = level_of(list.head);
-  }
+  spills_.release_held();
 }
 
-// A list shares its events and level. When the lists run out, the level gives way, then the bits.
-void pending_queue::spill(unsigned level, ev_watcher* watcher, int events) {
-  spill_list* best = nullptr;
-  int best_fit = spill_count_ < spill_capacity ? 14 : -1;
-  for (unsigned index = 0; index < spill_count_; ++index) {
-    spill_list& list = spills_[index];
-    const int fit =
-        8 * ((list.events & EV_ERROR) == (events & EV_ERROR)) + 4 * (list.events == events) +
-        2 * ((list.level == held_level) == (level == held_level)) + (list.level == level);
-    if (fit <= best_fit) continue;
-    best = &list;
-    best_fit = fit;
-  }
-  if (!best) *(best = &spills_[spill_count_++]) = {nullptr, events, level};
-  best->events |= events;
-  set_spill_link(watcher, best->head);
-  best->head = watcher;
-  occupied_ |= spilled_bit;
+void pending_queue::note_spills() {
+  occupied_ = spills_.empty() ? occupied_ & ~spilled_bit : occupied_ | spilled_bit;
 }
 
 // Spilled events were queued after those in the stack of their level, so they run before them.
 bool pending_queue::pop_beside_spills(pending_event& next) {
   for (unsigned level = priority_levels; level-- > 0;) {
     next = {};
-    for (unsigned index = spill_count_; !next.watcher && index-- > 0;) {
-      if (spills_[index].level != level) continue;
-      next = {spills_[index].head, spills_[index].events, {}};
-      unspill(spills_[index], nullptr, next.watcher);
-    }
+    next.watcher = spills_.pop(level, next.events);
+    note_spills();
     while (!next.watcher && !stacks_[level].empty()) {
       next = stacks_[level].pop();
       withdrawn_ -= !next.watcher;
@@ -139,40 +100,10 @@ bool pending_queue::pop_beside_spills(pending_event& next) {
   return false;
 }
 
-pending_queue::spill_list* pending_queue::find_spilled(const ev_watcher* watcher,
-                                                       ev_watcher*& previous) {
-  for (unsigned index = 0; index < spill_count_ && is_spilled(watcher); ++index) {
-    previous = nullptr;
-    for (ev_watcher* each = spills_[index].head; each; previous = each, each = spill_link(each)) {
-      if (each == watcher) return &spills_[index];
-    }
-  }
-  return nullptr;
-}
-
-void pending_queue::unspill(spill_list& list, ev_watcher* previous, ev_watcher* watcher) {
-  if (previous) return set_spill_link(previous, spill_link(watcher));
-  list.head = spill_link(watcher);
-  if (list.head) return;
-  --spill_count_;
-  memmove(&list, &list + 1, (spills_ + spill_count_ - &list) * sizeof list);
-  if (!spill_count_) occupied_ &= ~spilled_bit;
-}
-
-bool pending_queue::has_any_at(unsigned level) const {
-  for (unsigned index = 0; index < spill_count_; ++index) {
-    if (spills_[index].level == level) return true;
-  }
-  return !stacks_[level].empty();
-}
-
 unsigned pending_queue::count() const {
   unsigned total = 0;
-  for (unsigned level = 0; level < held_level; ++level) total += stacks_[level].size();
-  for (unsigned index = 0; index < spill_count_; ++index) {
-    if (spills_[index].level == held_level) continue;
-    for (const ev_watcher* each = spills_[index].head; each; each = spill_link(each)) ++total;
-  }
+  for (unsigned level = 0; level < held_level; ++level)
+    total += stacks_[level].size() + spills_.count_at(level);
   return total - withdrawn_;
 }
 
@@ -208,7 +139,7 @@ void pending_queue::shuffle(uint64_t& random_state) {
 
 void pending_queue::verify() const {
   unsigned withdrawn = 0;
-  unsigned occupied = spill_count_ ? spilled_bit : 0;
+  unsigned occupied = spills_.empty() ? 0 : spilled_bit;
   for (unsigned level = 0; level <= held_level; ++level) {
     for (uint32_t index = 0; index < stacks_[level].size(); ++index) {
       const ev_watcher* watcher = stacks_[level][index].watcher;
@@ -218,11 +149,7 @@ void pending_queue::verify() const {
       if (level != held_level) occupied |= 1U << level;
     }
   }
-  for (unsigned index = 0; index < spill_count_; ++index) {
-    for (const ev_watcher* each = spills_[index].head; each; each = spill_link(each)) {
-      require(is_spilled(each), "a spilled watcher is pending");
-    }
-  }
+  spills_.verify();
   require(withdrawn == withdrawn_ && !(occupied & ~occupied_) &&
               (has_held_ || stacks_[held_level].empty()),
           "the queue's summaries match its contents");

@@ -3,10 +3,10 @@
 // A sixth stack holds events back until after the next poll. Errors go there, so that a callback
 // which keeps retrying a failing start starves nothing.
 //
-// Queueing cannot fail. When a stack cannot grow, the watcher is spilled: linked into a list
-// through its own `pending` field and spare word.
+// Queueing cannot fail. When a stack cannot grow, the watcher goes to spill_lists.
 #pragma once
 
+#include "core/base/spill_lists.hpp"
 #include "core/kernel/errors.hpp"
 #include "sys/array.hpp"
 
@@ -75,54 +75,47 @@ class pending_queue {
   // An error must not reach a watcher that has since been started successfully.
   void withdraw_failure(ev_watcher* watcher);
 
-  static bool is_spilled(const ev_watcher* watcher) { return watcher->pending < 0; }
   bool may_have_ready() const { return occupied_ != 0; }
   bool has_held() const { return has_held_; }
-  bool has_any_at(unsigned level) const;
+  bool has_any_at(unsigned level) const {
+    return !stacks_[level].empty() || ((occupied_ & spilled_bit) && spills_.count_at(level));
+  }
   // Leaves held events out: invoke hooks wait for this to reach 0.
   unsigned count() const;
   // For ev_verify, which checks the spilled ones separately.
   bool holds(const ev_watcher* watcher) const {
-    return find(watcher) || (is_spilled(watcher) && spill_count_);
+    return find(watcher) || (is_spilled(watcher) && !spills_.empty());
   }
 
   void shuffle(uint64_t& random_state);
   void verify() const;
 
  private:
-  static constexpr unsigned held_level = priority_levels;
   static constexpr unsigned spilled_bit = 1U << 7;
-  static constexpr unsigned spill_capacity = 16;
 
-  struct spill_list {
-    ev_watcher* head;
-    int events;
-    unsigned level;
-  };
-
+  // A queued watcher's `pending` is its index plus 1, and below that its level.
+  static constexpr int level_bits = 3;
   static int token_for(unsigned level, uint32_t index) {
-    return static_cast<int>((index + 1) << 3 | level);
+    return static_cast<int>((index + 1) << level_bits | level);
   }
+  static unsigned level_in(int token) { return token & ((1 << level_bits) - 1); }
+  static uint32_t index_in(int token) { return static_cast<uint32_t>(token >> level_bits) - 1; }
 
   void append(unsigned level, ev_watcher* watcher, int events, event_note note);
   [[gnu::noinline]] void push_in_general(ev_watcher* watcher, int events, kind type);
   [[gnu::noinline]] int remove(ev_watcher* watcher);
   pending_event* find(const ev_watcher* watcher) const;
 
-  void spill(unsigned level, ev_watcher* watcher, int events);
-  [[gnu::noinline]] bool pop_beside_spills(pending_event& next);
-  spill_list* find_spilled(const ev_watcher* watcher, ev_watcher*& previous);
-  void unspill(spill_list& list, ev_watcher* previous, ev_watcher* watcher);
+  [[gnu::cold, gnu::noinline]] bool pop_beside_spills(pending_event& next);
+  void note_spills();
 
   // A bit for each stack but the held one that may have entries, and spilled_bit.
   unsigned occupied_ = 0;
   // Entries without a watcher, outside the held stack.
   unsigned withdrawn_ = 0;
   bool has_held_ = false;
-  uint8_t spill_count_ = 0;
   sys::array<pending_event> stacks_[priority_levels + 1];
-  // Oldest first; none is empty.
-  spill_list spills_[spill_capacity];
+  spill_lists spills_;
 };
 
 }  // namespace evloom::core

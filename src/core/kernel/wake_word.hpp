@@ -16,26 +16,30 @@ namespace evloom::core {
 
 class wake_word {
  public:
-  static constexpr uint32_t signals = 1U << 1;
-  static constexpr uint32_t children = 1U << 2;
-  static constexpr uint32_t async_bitmap = 1U << 3;
-  // The remaining bits name one async watcher, so that a lone send is one atomic operation.
-  static constexpr int async_shift = 4;
+  // Some extension has set a flag of its own.
+  static constexpr uint32_t flagged = 1U << 1;
+  // A sender found another tag in the word, and has left its own with the tags' reader.
+  static constexpr uint32_t more_tags = 1U << 2;
+  // The remaining bits hold one tag, a positive number, so that a lone send is one operation.
+  static constexpr int tag_shift = 3;
 
-  // Safe in any thread and in signal handlers.
+  // ---- For senders: safe in any thread and in signal handlers ----
+
   void raise(uint32_t reason) {
     if (word_.fetch_or(reason) == asleep) write_to_descriptor();
   }
 
-  // The same for an async watcher's `active`. False if the word names another one.
-  bool name_async(uint32_t number) {
+  // False if the word holds another tag.
+  bool post_tag(uint32_t tag) {
     uint32_t before = word_.load();
     do {
-      if (before >> async_shift) return before >> async_shift == number;
-    } while (!word_.compare_exchange_weak(before, before | number << async_shift));
+      if (before >> tag_shift) return before >> tag_shift == tag;
+    } while (!word_.compare_exchange_weak(before, before | tag << tag_shift));
     if (before == asleep) write_to_descriptor();
     return true;
   }
+
+  // ---- For the loop ----
 
   bool is_raised() const { return word_.load(std::memory_order_relaxed) & ~asleep; }
   uint32_t take_reasons() { return word_.fetch_and(asleep) & ~asleep; }
@@ -47,15 +51,21 @@ class wake_word {
     return !(word_.fetch_or(asleep) & ~asleep);
   }
 
+  // The same for a sleep that is somebody else's, and cannot be called off: it is ended instead.
+  void begin_outside_sleep() {
+    const uint32_t before = word_.fetch_or(asleep);
+    if (before && !(before & asleep)) write_to_descriptor();
+  }
+
   void end_sleep() {
-    if ((word_.load(std::memory_order_relaxed) & asleep) && !watched_from_outside_)
+    if ((word_.load(std::memory_order_relaxed) & asleep) && !is_always_asleep_)
       word_.fetch_and(~asleep);
   }
 
-  // A loop that another one waits for never learns when that sleeps, so it always counts as asleep.
-  void set_watched_from_outside(bool watched) {
-    watched_from_outside_ = watched;
-    if (watched) word_.fetch_or(asleep);
+  // An embedded loop never learns when the outer one sleeps.
+  void set_always_asleep(bool always) {
+    is_always_asleep_ = always;
+    if (always) word_.fetch_or(asleep);
   }
 
   void set_write_fd(int fd) { write_fd_.store(fd); }
@@ -75,7 +85,7 @@ class wake_word {
 
   std::atomic<uint32_t> word_{0};
   std::atomic<int> write_fd_{-1};
-  bool watched_from_outside_ = false;
+  bool is_always_asleep_ = false;
 };
 
 }  // namespace evloom::core

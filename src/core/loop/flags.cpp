@@ -6,9 +6,11 @@
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <initializer_list>
 
-#include "core/kernel/errors.hpp"
+#include "ev.h"
+#include "sys/diagnostics.hpp"
 #include "sys/process.hpp"
 
 namespace evloom::core {
@@ -74,7 +76,7 @@ void warn_of_flag_word(const char* word, size_t length) {
            "LIBEV_FLAGS is ignored: \"%s\" is not a 32-bit number, a backend (such as epoll or "
            "poll) or a flag",
            shown);
-  warn(text);
+  sys::warn(text);
 }
 
 }  // namespace

@@ -5,8 +5,9 @@
 
 namespace evloom::core {
 
-[[gnu::noinline]] evx_watcher_info describe_watcher(kind type, ev_watcher* watcher);
-void visit_watchers(loop& owner, const visitor& each);
+evx_watcher_info describe_watcher(const loop& owner, kind type, ev_watcher* watcher);
+// evx_walk.
+void walk(loop& owner, void (*visit)(void* context, const evx_watcher_info* info), void* context);
 // Aborts if an invariant is broken.
 void verify(loop& owner);
 

@@ -1,77 +1,61 @@
-// ev_run, from one iteration to the next.
-//
 // A system call costs every open frame its predicted return, so the path to it is kept in one.
-#include "backend/epoll.hpp"
-#include "core/kernel/wakeup.hpp"
+#include "core/loop/iteration.hpp"
+
+#include "core/loop/dispatch.hpp"
+#include "core/loop/hosting.hpp"
 #include "core/loop/recovery.hpp"
-#include "core/watchers/embed.hpp"
-#include "core/watchers/periodic.hpp"
+#include "core/loop/waiting.hpp"
 #include "core/watchers/timer.hpp"
 
 namespace evloom::core {
 namespace {
 
-// An iteration longer than this shows that the loop is not saturated.
-constexpr double relaxed_iteration = 0.01;
 constexpr int most_failed_polls = 8;
 
-void note_poller_requests(loop& owner) {
-  if (!owner.poller->wants_reopen) [[likely]]
-    return;
-  add_chore(owner, owner.poller->is_intact() ? chore::reopen_poller : chore::rebuild);
+[[gnu::always_inline]] inline bool has_reason_to_sleep(const loop& owner) {
+  return owner.ledger.references() > 0 && !owner.phases.has(phase::when_idle);
 }
 
-// Returns true if the poller has results without waiting.
-[[gnu::always_inline]] inline bool submit_changes(loop& owner) {
-  check_for_fork(owner);
-  if (owner.chores) [[unlikely]]
-    do_chores(owner);
-  if (!owner.io.has_changes() && !owner.poller->wants_flush) return false;
-  const bool has_results = owner.io.apply_changes();
-  if (!owner.poller->wants_reopen) [[likely]]
-    return has_results;
-  note_poller_requests(owner);
-  do_chores(owner);
-  return owner.io.apply_changes();
-}
-
-// Returns true if the alarm rang.
-bool collect_results(loop& owner) {
-  const bool alarm_rang = owner.poller->collect();
-  if (alarm_rang) {
-    owner.waits.streak = 0;
-    owner.waits.aim = owner.waits.spin > 0 ? -never : owner.waits.alarm_covers;
-    owner.waits.alarm_covers = never;
+// Returns what backend::poller::wait does.
+[[gnu::always_inline]] inline int wait_once(loop& owner, bool& may_block, int attempt) {
+  const bool has_results = bring_poller_up_to_date(owner);
+  int result = 0;
+  if (owner.paths.call_program() || owner.chores.any()) [[unlikely]] {
+    if (owner.chores.has(chore::announce_fork)) may_block = false;
+    result = wait_in_general(owner, may_block, has_results, attempt);
+  } else {
+    result = owner.poller.wait(begin_wait(owner, may_block && !has_results, attempt));
   }
-  return alarm_rang;
+  owner.wake.word().end_sleep();
+  return result;
 }
 
-// Returns true if anything happened.
+[[gnu::noinline]] bool expire_extensions(loop& owner) {
+  bool happened = false;
+  owner.extensions.for_each_with(duty::keep_deadlines,
+                                 [&](extension& each) { happened |= each.expire(); });
+  return happened;
+}
+
+// Reads the clock, and queues the wake-up entry, what is due, and held errors. Returns true if
+// there were any, or if a descriptor was ready.
 [[gnu::always_inline]] inline bool queue_due_events(loop& owner) {
-  waiter& waits = owner.waits;
-  const double before = owner.clock.now();
+  const double last_poll = owner.clock.now();
   update_time(owner);
   const double now = owner.clock.now();
-  waits.relaxed = now - before > relaxed_iteration;
-  if (waits.began < never) {
-    waits.waited += now - waits.began;
-    waits.began = never;
-  }
+  owner.plan.note_time_since_last_poll(now - last_poll);
+  owner.instruments.end_wait(now);
 
-  bool happened = owner.io.saw_event;
-  owner.io.saw_event = false;
-  if (owner.chores & chore::retry_children) [[unlikely]] {
-    owner.chores &= ~chore::retry_children;
-    owner.wake.raise(wake_word::children);
+  bool happened = owner.io.take_saw_event();
+  if (owner.chores.has(chore::repeat_wake_up)) [[unlikely]] {
+    owner.chores.remove(chore::repeat_wake_up);
+    owner.wake.word().raise(wake_word::flagged);
   }
-  if (owner.wake.is_raised()) {
-    queue_wake_up(owner);
-    happened = true;
-  }
+  if (owner.wake.queue_if_raised(owner.pending)) happened = true;
   owner.timers.settle();
   owner.timers.groom();
   if (owner.timers.bound() < now) happened |= expire_timers(owner);
-  if (owner.periodics) happened |= expire_periodics(owner);
+  if (owner.extensions.any_with(duty::keep_deadlines)) happened |= expire_extensions(owner);
   if (owner.pending.has_held()) [[unlikely]] {
     owner.pending.release_held();
     happened = true;
@@ -79,162 +63,107 @@ bool collect_results(loop& owner) {
   return happened;
 }
 
-double plan_wait(loop& owner, int attempt) {
-  const waiter& waits = owner.waits;
-  const double deadline = next_deadline(owner);
-  if (waits.alarm_covers <= deadline && deadline > owner.clock.now() && !waits.relaxed &&
-      !waits.meticulous)
-    return sys::forever;
-  return plan_carefully(owner, attempt);
-}
-
-int wait_plainly(loop& owner, double timeout) {
-#if EVLOOM_HAVE_EPOLL
-  if (owner.active_backend == EVBACKEND_EPOLL) [[likely]] {
-    return static_cast<backend::epoll_poller*>(owner.poller)->epoll_poller::wait(timeout);
-  }
-#endif
-  return owner.poller->wait(timeout);
-}
-
-// Polls, and queues descriptors, the wake-up entry, timers and periodics. A wait that ends with
-// nothing to show is repeated, so that no iteration is spent on the loop's own housekeeping.
+// A wait that ends with nothing to show is repeated, so that no iteration is spent on the loop's
+// own housekeeping.
 [[gnu::always_inline]] inline void poll_for_events(loop& owner, bool may_block) {
-  waiter& waits = owner.waits;
   for (int attempt = 0, failures = 0;; ++attempt) {
-    const bool has_results = submit_changes(owner);
-    if (owner.chores & chore::announce_fork) [[unlikely]]
-      may_block = false;
-    // The release callback may look at the loop's time.
-    if (owner.release_hook) [[unlikely]]
-      update_time(owner);
-
-    double timeout = 0;
-    waits.aim = -never;
-    if (may_block && !has_results && !owner.wake.is_raised() && !owner.pending.has_held()) {
-      timeout = plan_wait(owner, attempt);
-      if (timeout != 0 && !owner.wake.begin_sleep()) timeout = 0;
-    }
-    const bool plain = !waits.meticulous && !owner.chores;
-    int result = plain ? wait_plainly(owner, timeout) : wait_with_hooks(owner, timeout);
-    owner.wake.end_sleep();
-
+    int result = wait_once(owner, may_block, attempt);
     const bool interrupted = result == EINTR;
     // What became ready while the handler ran must not lose to its own timeout.
     if (interrupted) [[unlikely]]
-      result = owner.poller->wait(0);
+      result = owner.poller.wait(0);
     bool timed_out = result == ETIMEDOUT;
     if (result == 0) {
       timed_out = collect_results(owner);
-      note_poller_requests(owner);
     } else if (!timed_out && result != EINTR) [[unlikely]] {
       recover_from_failed_poll(owner, result, ++failures);
-      if (failures < most_failed_polls && !owner.break_request) continue;
-      if (may_block) sys::sleep_for(impaired_wait / 2);
+      if (failures < most_failed_polls && !owner.run.is_breaking()) continue;
+      if (may_block) sys::sleep_for(impaired_wait_seconds / 2);
       may_block = false;
     }
 
     if (queue_due_events(owner)) {
-      waits.idle_attempts = 0;
+      owner.plan.note_events();
       break;
     }
-    if (!may_block || interrupted || owner.break_request || waits.hook || owner.references <= 0 ||
-        owner.idle_count)
+    // The program's sleeper may have returned for reasons of its own.
+    if (!may_block || interrupted || owner.run.is_breaking() || owner.hooks.have_sleeper() ||
+        !has_reason_to_sleep(owner)) {
       break;
+    }
     // The time is up although the clock denies it, as one that a test has frozen does.
-    if (timed_out && next_deadline(owner) <= waits.aim) break;
+    if (timed_out && owner.plan.was_aimed_at(next_deadline(owner))) break;
   }
-  if (waits.spin_decided) [[unlikely]]
-    judge_spinning(waits, owner.clock.now());
+  owner.plan.end_iteration(owner.clock.now());
 }
 
-void dispatch(loop& owner) {
-  if (owner.invoke_hook) [[unlikely]]
-    return owner.invoke_hook(owner.handle());
-  if (owner.pending.may_have_ready()) drain(owner);
-}
-
-[[gnu::noinline]] void fire(loop& owner, const roster& watchers, kind type) {
-  watchers.queue(owner.pending, type);
-  vary_order(owner);
-  dispatch(owner);
-}
-
-[[gnu::cold, gnu::noinline]] void fire_fork_watchers(loop& owner) {
+[[gnu::cold, gnu::noinline]] void tell_of_fork(loop& owner) {
   // Cleared before, for a nested run, and after, for a callback that calls ev_loop_fork itself.
-  owner.chores &= ~chore::announce_fork;
-  pass_fork_to_embeds(owner, true);
-  if (!owner.forks.empty()) fire(owner, owner.forks, kind::fork);
-  owner.chores &= ~chore::announce_fork;
+  owner.chores.remove(chore::announce_fork);
+  owner.extensions.for_each([](extension& each) { each.note_fork(true); });
+  if (owner.phases.has(phase::after_fork)) fire(owner, phase::after_fork);
+  owner.chores.remove(chore::announce_fork);
 }
 
-[[gnu::cold, gnu::noinline]] void tell_observer_of_wait(loop& owner, bool before, bool may_block) {
-  const evx_observer& observer = *owner.observer;
-  if (before && observer.before_wait)
-    observer.before_wait(owner.observer_context, owner.handle(), may_block);
-  if (!before && observer.after_wait) observer.after_wait(owner.observer_context, owner.handle());
+[[gnu::noinline]] void let_extensions_work(loop& owner) {
+  check_for_fork(owner);
+  owner.extensions.for_each_with(duty::work_before_poll, [](extension& each) { each.work(); });
+  if (owner.pending.may_have_ready()) dispatch(owner);
 }
 
 [[gnu::always_inline]] inline void iterate(loop& owner, bool may_block) {
+  debug_require(!sys::is_debug_build || owner.paths == slow_paths(owner),
+                "derive_paths follows every change of a setting");
   check_for_fork(owner);
-  if (owner.chores & chore::announce_fork) [[unlikely]]
-    fire_fork_watchers(owner);
-  if (!owner.prepares.empty()) fire(owner, owner.prepares, kind::prepare);
-  if (!owner.embeds.empty()) [[unlikely]] {
-    check_for_fork(owner);
-    settle_embeds(owner);
-    if (owner.pending.may_have_ready()) dispatch(owner);
-  }
+  if (owner.chores.has(chore::announce_fork)) [[unlikely]]
+    tell_of_fork(owner);
+  if (owner.phases.has(phase::before_poll)) fire(owner, phase::before_poll);
+  if (owner.extensions.any_with(duty::work_before_poll)) [[unlikely]]
+    let_extensions_work(owner);
   // A callback can destroy the default loop, whose memory stays.
-  if (owner.break_request || !owner.poller) [[unlikely]]
+  if (owner.run.is_breaking() || !owner.poller.is_open()) [[unlikely]]
     return;
 
-  may_block = may_block && owner.references > 0 && owner.idle_count == 0;
-  ++owner.iterations;
-  if (owner.observer) [[unlikely]]
-    tell_observer_of_wait(owner, true, may_block);
+  may_block = may_block && has_reason_to_sleep(owner);
+  instruments& instruments = owner.instruments;
+  instruments.count_iteration();
+  if (instruments.is_observed()) [[unlikely]]
+    instruments.observer().tell(&evx_observer::before_wait, owner.handle(), int{may_block});
   poll_for_events(owner, may_block);
-  if (owner.observer) [[unlikely]]
-    tell_observer_of_wait(owner, false, may_block);
+  if (instruments.is_observed()) [[unlikely]]
+    instruments.observer().tell(&evx_observer::after_wait, owner.handle());
 
-  if (owner.idle_count) queue_idle_watchers(owner);
-  owner.checks.queue(owner.pending, kind::check);
-  vary_order(owner);
-  dispatch(owner);
+  owner.phases.queue(phase::when_idle, owner.pending);
+  fire(owner, phase::after_poll);
 }
 
 // An error that has yet to be delivered keeps the loop running, as its watcher would have.
 int remaining_work(const loop& owner) {
-  return owner.references > 0 ? owner.references : owner.pending.has_held();
+  return owner.ledger.references() > 0 ? owner.ledger.references() : owner.pending.has_held();
 }
 
 }  // namespace
 
-int run(loop& owner, int flags) {
-  ++owner.depth;
-  owner.break_request = EVBREAK_CANCEL;
+[[gnu::flatten]] int run(loop& owner, int flags) {
+  owner.run.enter();
   const bool once = flags & (EVRUN_NOWAIT | EVRUN_ONCE);
-  if (!once && !owner.has_run_freely) [[unlikely]]
-    begin_first_free_run(owner);
-  if (owner.invoke_hook) [[unlikely]] {
-    owner.invoke_hook(owner.handle());
+  if (!once && owner.run.begins_first_free_run()) [[unlikely]]
+    check_own_descriptors(owner);
+  if (const ev_loop_callback hook = owner.run.invoke_hook()) [[unlikely]] {
+    hook(owner.handle());
   } else if (owner.pending.may_have_ready()) {
-    owner.delivered_error = false;
+    owner.ledger.forget_deliveries();
     drain(owner);
     // A refused start is the event that a single iteration waits for.
-    if (once && owner.delivered_error) flags = EVRUN_NOWAIT;
+    if (once && owner.ledger.has_delivered_error()) flags = EVRUN_NOWAIT;
   }
   do {
     iterate(owner, !(flags & EVRUN_NOWAIT));
-  } while (!once && !owner.break_request && remaining_work(owner));
-  if (owner.break_request == EVBREAK_ONE) owner.break_request = EVBREAK_CANCEL;
-  if (owner.depth) --owner.depth;
+  } while (!once && !owner.run.is_breaking() && remaining_work(owner));
+  if (owner.outer.may_be_foreign()) [[unlikely]]
+    hand_over(owner);
+  owner.run.leave();
   return remaining_work(owner);
-}
-
-bool prepare_for_outside_wait(loop& owner) {
-  return submit_changes(owner) || owner.wake.is_raised() || owner.pending.has_held() ||
-         owner.restless_embeds || (owner.chores & chore::announce_fork);
 }
 
 }  // namespace evloom::core

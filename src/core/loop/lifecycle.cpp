@@ -1,13 +1,10 @@
-// Creating and destroying loops.
-#include "core/kernel/loop.hpp"
+#include "core/loop/lifecycle.hpp"
+
+#include "core/loop/dispatch.hpp"
 #include "core/loop/flags.hpp"
-#include "core/loop/recovery.hpp"
-#include "core/watchers/async.hpp"
-#include "core/watchers/child.hpp"
-#include "core/watchers/embed.hpp"
-#include "core/watchers/periodic.hpp"
-#include "core/watchers/signal.hpp"
-#include "core/watchers/stat.hpp"
+
+// Programs take this by copy relocation, so it must stay preemptible.
+struct ev_loop* ev_default_loop_ptr = nullptr;
 
 namespace evloom::core {
 namespace {
@@ -16,67 +13,50 @@ const evx_creation_hooks* creation_hooks = nullptr;
 void* creation_context = nullptr;
 
 // As in libev, the default loop is always at one address, and its memory outlives it. Programs stop
-// watchers on it from exit handlers, and destroy it from its own callbacks.
+// watchers on it from exit handlers, and destroy it from its own callbacks. What remains then is a
+// loop without a poller.
 alignas(struct ev_loop) char default_loop_memory[sizeof(struct ev_loop)];
+bool has_remains = false;
 
 unsigned choose_flags(unsigned flags) {
   flags = apply_environment(flags);
-  if (creation_hooks && creation_hooks->choose_flags)
-    flags = creation_hooks->choose_flags(creation_context, flags);
+  if (const auto choose = function_in(creation_hooks, &evx_creation_hooks::choose_flags))
+    flags = choose(creation_context, flags);
   return flags & EVBACKEND_MASK ? flags : flags | backend::recommended();
 }
 
-struct ev_loop* construct(void* memory) {
-  auto* created = new (memory) struct ev_loop;
-  created->current_epoch = &sys::this_process().epoch;
-  created->epoch = sys::process_epoch();
-  return created;
-}
-
 // Returns 0 or an errno value.
-int open_loop(loop& owner, unsigned flags) {
-  owner.flags = flags;
+int open_loop(loop& owner) {
   owner.clock.set_source(process_clock);
-  owner.waits.meticulous = process_clock.custom != nullptr;
-  int error = ENOTSUP;
-  for (unsigned backend = EVBACKEND_IOURING; backend; backend >>= 1) {
-    if (!(flags & backend & backend::supported())) continue;
-    owner.poller = backend::open(backend, owner.io, error);
-    owner.chosen_backend = owner.active_backend = backend;
-    // A lesser backend is no cure for a passing lack of memory.
-    if (owner.poller || error == ENOMEM) break;
-  }
-  return error;
+  derive_paths(owner);
+  return owner.poller.open(owner.flags);
 }
 
 // Touches none of the program's watchers, which may be freed already, and changes no kernel object,
 // which a parent may share.
 void dismantle(struct ev_loop& owner) {
-  if (owner.children) abandon_children(owner);
-  if (owner.signals) abandon_signals(owner);
-  abandon_embeds(owner);
-  if (owner.poller) owner.poller->destroy();
-  sys::destroy(owner.children);
-  sys::destroy(owner.signals);
-  sys::destroy(owner.asyncs);
-  sys::destroy(owner.periodics);
-  sys::destroy(owner.stats);
-  const bool is_default = owner.is_default;
+  owner.outer.dismiss();
+  owner.extensions.destroy_all();
   owner.~ev_loop();
+}
+
+void discard(struct ev_loop& owner) {
+  const bool is_default = owner.is_default;
+  dismantle(owner);
   if (!is_default) return sys::release(&owner);
-  construct(default_loop_memory)->break_request = EVBREAK_ALL;
+  (new (default_loop_memory) struct ev_loop(0, false))->run.request_break(EVBREAK_ALL);
+  has_remains = true;
 }
 
 struct ev_loop* finish_creation(struct ev_loop* created, cause failure, int errnum,
                                 unsigned flags) {
   if (!errnum) {
-    if (creation_hooks && creation_hooks->created)
-      creation_hooks->created(creation_context, created);
+    if (const auto tell = function_in(creation_hooks, &evx_creation_hooks::created))
+      tell(creation_context, created);
     return created;
   }
-  if (created) dismantle(*created);
-  announce_creation_error(errnum == ENOMEM ? cause::no_memory : failure, errnum,
-                          flags & EVBACKEND_MASK);
+  if (created) discard(*created);
+  announce_creation_error(failure, errnum, flags & EVBACKEND_MASK);
   return nullptr;
 }
 
@@ -85,49 +65,34 @@ struct ev_loop* finish_creation(struct ev_loop* created, cause failure, int errn
 struct ev_loop* create_loop(unsigned flags) {
   flags = choose_flags(flags);
   void* memory = sys::allocate(sizeof(struct ev_loop));
-  struct ev_loop* created = memory ? construct(memory) : nullptr;
-  return finish_creation(created, cause::no_backend, created ? open_loop(*created, flags) : ENOMEM,
-                         flags);
+  struct ev_loop* created = memory ? new (memory) struct ev_loop(flags, false) : nullptr;
+  return finish_creation(created, cause::no_backend, created ? open_loop(*created) : ENOMEM, flags);
 }
 
-struct ev_loop* create_default_loop(unsigned flags) {
+struct ev_loop* create_default_loop(unsigned flags, int (*equip)(loop& owner)) {
   flags = choose_flags(flags);
-  // Watchers may have been started on the remains of an earlier one.
-  static bool has_remains = false;
-  if (has_remains) {
-    auto* remains = reinterpret_cast<struct ev_loop*>(default_loop_memory);
-    remains->is_default = true;
-    dismantle(*remains);
-  }
-  has_remains = true;
-  struct ev_loop* created = construct(default_loop_memory);
-  created->is_default = true;
-  if (const int error = open_loop(*created, flags))
+  // Watchers may have been started on the remains.
+  if (std::exchange(has_remains, false))
+    dismantle(*reinterpret_cast<struct ev_loop*>(default_loop_memory));
+  auto* created = new (default_loop_memory) struct ev_loop(flags, true);
+  if (const int error = open_loop(*created))
     return finish_creation(created, cause::no_backend, error, flags);
-  const int error = handle_sigchld(*created);
+  const int error = equip(*created);
   if (!error) ev_default_loop_ptr = created;
   return finish_creation(created, cause::no_wake_up, error, flags);
 }
 
 void destroy_loop(loop& owner) {
-  if (!owner.poller) return;
-  if (!owner.cleanups.empty()) {
+  if (!owner.poller.is_open()) return;
+  if (owner.phases.has(phase::at_destroy)) {
     // No iteration follows, so a start that fails from here on is reported to no callback.
-    owner.in_invoke_pending = true;
+    owner.run.set_invoking(true);
     owner.pending.release_held();
-    owner.cleanups.queue(owner.pending, kind::cleanup);
-    vary_order(owner);
-    if (owner.invoke_hook) {
-      owner.invoke_hook(owner.handle());
-    } else {
-      drain(owner);
-    }
+    fire(owner, phase::at_destroy);
   }
-  if (const evx_observer* observer = owner.observer; observer && observer->destroyed) {
-    observer->destroyed(owner.observer_context, owner.handle());
-  }
+  owner.instruments.observer().tell(&evx_observer::destroyed, owner.handle());
   if (owner.is_default) ev_default_loop_ptr = nullptr;
-  dismantle(*owner.handle());
+  discard(*owner.handle());
 }
 
 void set_creation_hooks(const evx_creation_hooks* hooks, void* context) {

@@ -6,27 +6,25 @@
 
 namespace evloom::core {
 
-[[gnu::noinline]] void compare_process(loop& owner);
-
-// Costs no system call.
-inline void check_for_fork(loop& owner) {
-  if (owner.current_epoch->load(std::memory_order_relaxed) != owner.epoch) [[unlikely]]
-    compare_process(owner);
-}
-
-// While this is true, the loop's descriptors may be a parent's or the program's.
-inline bool kernel_state_is_stale(loop& owner) {
-  check_for_fork(owner);
-  return owner.chores & chore::rebuild;
-}
-
-void announce_fork(loop& owner);
-// Daemons close every descriptor between creating a loop and running it.
-[[gnu::noinline]] void begin_first_free_run(loop& owner);
 [[gnu::noinline]] void do_chores(loop& owner);
+
+// Does the chores, and hands the changed descriptors to the poller. Returns true if that has
+// results without waiting.
+[[gnu::always_inline]] inline bool bring_poller_up_to_date(loop& owner) {
+  check_for_fork(owner);
+  if (owner.chores.any()) [[unlikely]]
+    do_chores(owner);
+  if (!owner.io.has_changes() && !owner.poller.wants_flush()) return false;
+  const bool has_results = owner.poller.submit_changes(owner.wake.write_end());
+  if (!owner.poller.requests_repair()) [[likely]]
+    return has_results;
+  do_chores(owner);
+  return owner.poller.submit_changes(owner.wake.write_end());
+}
+
+// Daemons close every descriptor between creating a loop and running it.
+[[gnu::cold, gnu::noinline]] void check_own_descriptors(loop& owner);
 // The poller's wait failed for the `failures`th time in a row.
 [[gnu::cold, gnu::noinline]] void recover_from_failed_poll(loop& owner, int errnum, int failures);
-// Call it when the loop gains or loses something that waits on its descriptor.
-void update_exposure(loop& owner);
 
 }  // namespace evloom::core

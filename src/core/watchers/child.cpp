@@ -2,50 +2,23 @@
 
 #include <sys/wait.h>
 
-#include <utility>
+#include "core/base/keyed_watchers.hpp"
+#include "core/base/linked_list.hpp"
+#include "core/watchers/child_exits.hpp"
+#include "core/watchers/signal.hpp"
 
 namespace evloom::core {
 namespace {
 
-constexpr uint64_t any_child = 0;
+constexpr int any_child = 0;
 
-// All of this is guarded by the process lock.
-child_state* child_states = nullptr;
-uint32_t states_made = 0;
+struct child_status {
+  int pid;
+  int status;
+  // Set when the watchers of any child have had it already.
+  bool for_latecomers;
+};
 
-// One loop can reap a child before another has started its watcher. The latest such exits are kept.
-class recent_exits {
- public:
-  void add(int pid, int status, uint32_t told) {
-    exits_[next_++ % capacity] = {pid, status, sys::process_epoch(), told};
-  }
-
-  // Each loop can take an exit once.
-  bool take(int pid, uint32_t loop_bit, int& status) {
-    for (uint32_t age = 1; age <= capacity; ++age) {
-      exit_record& each = exits_[(next_ - age) % capacity];
-      if (each.pid != pid || each.epoch != sys::process_epoch()) continue;
-      status = each.status;
-      return !(std::exchange(each.told, each.told | loop_bit) & loop_bit);
-    }
-    return false;
-  }
-
- private:
-  static constexpr uint32_t capacity = 1024;
-  struct exit_record {
-    int pid;
-    int status;
-    uint32_t epoch;
-    // The bits of the loops that have had it for a watcher of this pid.
-    uint32_t told;
-  };
-
-  exit_record exits_[capacity];
-  uint32_t next_;
-} recent;
-
-uint64_t pid_key(int pid) { return static_cast<uint32_t>(pid); }
 bool has_ended(int status) { return !WIFSTOPPED(status) && !WIFCONTINUED(status); }
 
 // The pid of a child whose status can be reaped, 0 if there is none, or -1 and errno.
@@ -55,181 +28,278 @@ int peek(int pid) {
   return waitid(pid ? P_PID : P_ALL, pid, &info, options) == 0 ? info.si_pid : -1;
 }
 
-bool reap(const child_state& state, int pid, child_status& reaped) {
-  reaped = {};
-  do {
-    reaped.pid = waitpid(pid, &reaped.status, WNOHANG | WUNTRACED | WCONTINUED);
-  } while (reaped.pid < 0 && errno == EINTR);
-  if (reaped.pid <= 0) return false;
-  uint32_t told = 0;
-  for (child_state* other = child_states; other; other = other->next) {
-    const bool by_pid = other->watchers.first(pid_key(reaped.pid));
-    if (by_pid) told |= other->bit;
-    if (other == &state || !(by_pid || other->watchers.first(any_child))) continue;
-    other->mail.push_reserved(reaped);
-    other->owner->wake.raise(wake_word::children);
-  }
-  if (has_ended(reaped.status)) recent.add(reaped.pid, reaped.status, told);
-  return true;
-}
+class child_watchers final : public extension {
+ public:
+  static constexpr kind type = kind::child;
 
-bool is_watched_by_any_loop(int pid) {
-  for (const child_state* state = child_states; state; state = state->next) {
-    if (state->watchers.first(pid_key(pid))) return true;
+  explicit child_watchers(loop& owner) : extension(owner) {
+    init_hidden(base(&sigchld_), on_sigchld);
+    sigchld_.signum = SIGCHLD;
+    const sys::process_lock lock;
+    bit_ = 1U << loops_made++ % (8 * sizeof bit_);
+    loops.add(*this);
   }
-  return false;
-}
 
-bool reap_watched(child_state& state, child_status& reaped) {
-  if (state.cursor == 0) {
-    const int first = peek(0);
-    if (first == 0 || (first < 0 && errno == ECHILD)) return false;
-    if (first > 0 && is_watched_by_any_loop(first) && reap(state, first, reaped)) return true;
-  }
-  // A child that no loop watches hides the rest, so each watched one is asked.
-  while (state.cursor < state.watchers.last_handle()) {
-    if (!state.watchers.item(++state.cursor)) continue;
-    const auto pid = static_cast<int>(state.watchers.key(state.cursor));
-    if (pid > 0 && reap(state, pid, reaped)) return true;
-  }
-  return false;
-}
+  int listen() { return start_hidden(owner_, &sigchld_); }
 
-bool next_status(child_state& state, child_status& next) {
-  const sys::process_lock lock;
-  if (state.mail_read < state.mail.size()) {
-    next = state.mail[state.mail_read++];
+  void stop_listening_if_unused() {
+    if (owner_.is_default || watchers_.size()) return;
+    stop_hidden(owner_, &sigchld_);
+    plan_full_search(never);
+    const sys::process_lock lock;
+    mail_read_ = mail_.size();
+  }
+
+  // False for want of memory.
+  bool add(ev_child* watcher) {
+    {
+      const sys::process_lock lock;
+      if (!watchers_.reserve_one() || !mail_.reserve_more() || !living_.reserve_more())
+        return false;
+      watchers_.add_reserved(watcher);
+      if (watcher->pid >= 0) catch_up(watcher->pid);
+    }
+    owner_.ledger.admit(base(watcher));
     return true;
   }
-  state.mail.clear();
-  state.mail_read = 0;
-  if (!state.searching) return false;
-  // A status stays with the kernel until there is room to pass it on.
-  for (child_state* other = child_states; other; other = other->next) {
-    if (other == &state || other->watchers.size() == 0 || other->mail.reserve_more()) continue;
-    add_chore(*state.owner, chore::retry_children);
+
+  void remove(ev_child* watcher) {
+    if (!watchers_.holds(watcher)) return;
+    {
+      const sys::process_lock lock;
+      const int pid = watchers_.remove(watcher);
+      if (!watchers_.has(pid)) forget_living(pid);
+    }
+    owner_.ledger.retire();
+    stop_listening_if_unused();
+  }
+
+ private:
+  // ---- Under the process lock ----
+
+  // The child may have changed state before anything listened for SIGCHLD.
+  void catch_up(int pid) {
+    const int found = peek(pid);
+    if (found < 0 && errno == ECHILD) {
+      int status = 0;
+      if (pid == any_child || !exits.take(pid, bit_, status)) return;
+      mail_.push_reserved({pid, status, true});
+      return wake_up();
+    }
+    if (pid != any_child && !living_.first(pid)) living_.insert_reserved(pid, this);
+    if (found == 0) return;
+    begin_search();
+    wake_up();
+  }
+
+  void forget_living(int pid) {
+    if (const keyed_lists::handle entry = living_.first(pid)) living_.erase(entry);
+  }
+
+  void wake_up() {
+    has_news_ = true;
+    owner_.wake.word().raise(wake_word::flagged);
+  }
+
+  bool reap(int pid, child_status& reaped) {
+    reaped = {};
+    do {
+      reaped.pid = waitpid(pid, &reaped.status, WNOHANG | WUNTRACED | WCONTINUED);
+    } while (reaped.pid < 0 && errno == EINTR);
+    if (reaped.pid < 0 && errno == ECHILD) forget_living(pid);
+    if (reaped.pid <= 0) return false;
+    uint32_t told = 0;
+    for (child_watchers* other = loops.first(); other; other = loop_list::next(*other)) {
+      const bool by_pid = other->watchers_.has(reaped.pid);
+      if (by_pid) told |= other->bit_;
+      if (other == this || !(by_pid || other->watchers_.has(any_child))) continue;
+      other->mail_.push_reserved(reaped);
+      other->wake_up();
+    }
+    if (has_ended(reaped.status)) exits.add(reaped.pid, reaped.status, told);
+    return true;
+  }
+
+  static bool is_watched_by_any_loop(int pid) {
+    for (const child_watchers* each = loops.first(); each; each = loop_list::next(*each)) {
+      if (each->watchers_.has(pid)) return true;
+    }
     return false;
   }
-  const bool wants_all =
-      (state.owner->is_default && state.signalled) || state.watchers.first(any_child);
-  if (wants_all ? reap(state, -1, next) : reap_watched(state, next)) return true;
-  state.signalled = state.searching = false;
-  return false;
-}
 
-void queue_child_watchers(loop& owner, uint64_t key, const child_status& reaped) {
-  const keyed_lists& watchers = owner.children->watchers;
-  for (keyed_lists::handle each = watchers.first(key); each; each = watchers.next(each)) {
-    auto* watcher = as<ev_child>(watchers.item(each));
-    if (!watcher->flags && !has_ended(reaped.status)) continue;
-    // It must run before the next status overwrites this one.
-    watcher->priority = EV_MAXPRI;
-    watcher->rpid = reaped.pid;
-    watcher->rstatus = reaped.status;
-    owner.pending.push(base(watcher), EV_CHILD, kind::child);
+  // Programs leave watchers on after their child has gone. Such a pid can become a child again, by
+  // reuse or adoption, but seldom does. So if there are many, they are asked later and together,
+  // which bounds the share of the CPU that they take.
+  void choose_whom_to_ask() {
+    constexpr uint32_t most_asked_at_once = 16;
+    constexpr double delay_for_each_seconds = 50e-6;
+    const uint32_t others = watchers_.size() - living_.size();
+    const double now = owner_.clock.now();
+    asks_all_ = others <= most_asked_at_once || full_search_at_ < now;
+    if (asks_all_) return plan_full_search(never);
+    if (full_search_at_ == never) plan_full_search(now + others * delay_for_each_seconds);
   }
-}
 
-void begin_search(child_state& state) {
-  state.searching = true;
-  state.cursor = 0;
-}
-
-// Delivers one status, and queues itself to run again after the callbacks.
-void on_sigchld(loop& owner, ev_watcher* self, int revents) {
-  child_state& state = *owner.children;
-  if (revents & EV_SIGNAL) {
-    state.signalled = true;
-    begin_search(state);
+  bool reap_watched(child_status& reaped) {
+    if (cursor_ == 0) {
+      const int first = peek(any_child);
+      if (first == 0 || (first < 0 && errno == ECHILD)) return false;
+      if (first > 0 && is_watched_by_any_loop(first) && reap(first, reaped)) return true;
+      // A child that no loop watches hides the rest, so they are asked one by one.
+      choose_whom_to_ask();
+    }
+    const keyed_lists& pids = asks_all_ ? watchers_.lists() : living_;
+    while (cursor_ < pids.last_handle()) {
+      if (!pids.item(++cursor_)) continue;
+      const auto pid = static_cast<int>(pids.key(cursor_));
+      if (pid > 0 && reap(pid, reaped)) return true;
+    }
+    return false;
   }
-  child_status reaped{};
-  if (!next_status(state, reaped)) return;
-  owner.pending.push(self, EV_NONE, kind::signal);
-  if (!reaped.for_latecomers) queue_child_watchers(owner, any_child, reaped);
-  queue_child_watchers(owner, pid_key(reaped.pid), reaped);
-}
 
-// The child may have changed state before anything listened for SIGCHLD.
-void catch_up(child_state& state, int pid) {
-  const int found = pid < 0 ? 0 : peek(pid);
-  int status = 0;
-  if (found < 0 && errno == ECHILD) {
-    if (pid == 0 || !recent.take(pid, state.bit, status)) return;
-    state.mail.push_reserved({pid, status, true});
-  } else if (found != 0) {
-    begin_search(state);
-  } else {
-    return;
+  // ---- Without it ----
+
+  bool next_status(child_status& next) {
+    const sys::process_lock lock;
+    if (mail_read_ < mail_.size()) {
+      next = mail_[mail_read_++];
+      return true;
+    }
+    mail_.clear();
+    mail_read_ = 0;
+    if (!is_searching_) return false;
+    // A status stays with the kernel until there is room to pass it on.
+    for (child_watchers* other = loops.first(); other; other = loop_list::next(*other)) {
+      if (other == this || other->watchers_.size() == 0 || other->mail_.reserve_more()) continue;
+      has_news_ = true;
+      owner_.chores.add(chore::repeat_wake_up);
+      return false;
+    }
+    const bool wants_all = (owner_.is_default && was_signalled_) || watchers_.has(any_child);
+    if (wants_all ? reap(-1, next) : reap_watched(next)) return true;
+    was_signalled_ = is_searching_ = false;
+    if (full_search_at_ < owner_.clock.now()) plan_full_search(never);
+    return false;
   }
-  state.owner->wake.raise(wake_word::children);
-}
 
-void leave_sigchld_if_unused(loop& owner) {
-  if (owner.is_default || !owner.children || owner.children->watchers.size()) return;
-  stop_hidden(owner, &owner.children->sigchld);
-  const sys::process_lock lock;
-  owner.children->mail_read = owner.children->mail.size();
-}
+  void begin_search() {
+    is_searching_ = true;
+    cursor_ = 0;
+  }
 
-bool enlist_child(child_state& state, ev_child* watcher) {
-  const sys::process_lock lock;
-  if (!state.watchers.reserve_more() || !state.mail.reserve_more()) return false;
-  watcher->active = state.watchers.insert_reserved(pid_key(watcher->pid), watcher);
-  catch_up(state, watcher->pid);
-  return true;
-}
+  void plan_full_search(double at) {
+    full_search_at_ = at;
+    owner_.extensions.assign(duty::keep_deadlines, type, at < never);
+  }
+
+  void queue_watchers_of(int pid, const child_status& reaped) {
+    watchers_.for_each_with(pid, [&](ev_child* watcher) {
+      if (!watcher->flags && !has_ended(reaped.status)) return;
+      // It must run before the next status overwrites this one.
+      watcher->priority = EV_MAXPRI;
+      watcher->rpid = reaped.pid;
+      watcher->rstatus = reaped.status;
+      owner_.pending.push(base(watcher), EV_CHILD, type);
+    });
+  }
+
+  void queue_next_look() {
+    if (sigchld_.active) owner_.pending.push(base(&sigchld_), EV_NONE, kind::signal);
+  }
+
+  // Delivers one status, and queues itself to run again after the callbacks.
+  static void on_sigchld(loop& owner, ev_watcher* /*watcher*/, int revents) {
+    child_watchers& self = *owner.extensions.find<child_watchers>();
+    if (revents & EV_SIGNAL) {
+      self.was_signalled_ = true;
+      self.begin_search();
+    }
+    child_status reaped{};
+    if (!self.next_status(reaped)) return;
+    self.queue_next_look();
+    if (!reaped.for_latecomers) self.queue_watchers_of(any_child, reaped);
+    self.queue_watchers_of(reaped.pid, reaped);
+  }
+
+  void collect_flags() override {
+    if (has_news_.exchange(false)) queue_next_look();
+  }
+
+  double deadline() override { return full_search_at_; }
+
+  bool expire() override {
+    if (!(full_search_at_ < owner_.clock.now())) return false;
+    owner_.extensions.assign(duty::keep_deadlines, type, false);
+    begin_search();
+    queue_next_look();
+    return true;
+  }
+
+  // The time was on a clock that may be gone.
+  void note_clock_step() override {
+    if (full_search_at_ < never) plan_full_search(-never);
+  }
+
+  void destroy() override {
+    stop_hidden(owner_, &sigchld_);
+    {
+      const sys::process_lock lock;
+      loop_list::remove(*this);
+    }
+    sys::destroy(this);
+  }
+
+  void visit(const visitor& each) override { watchers_.visit(each, type); }
+  void verify() override { watchers_.verify("a started ev_child is active and keeps its pid"); }
+
+  // Active on the default loop, and on others while they have child watchers.
+  ev_signal sigchld_{};
+  // SIGCHLD has arrived, and not every status has been reaped since.
+  bool was_signalled_ = false;
+  // A watched process may have a status, and all before cursor_ have been asked.
+  bool is_searching_ = false;
+  // Whether the search goes through watchers_, or only through living_.
+  bool asks_all_ = false;
+  keyed_lists::handle cursor_ = 0;
+  // The watched pids that were children of this process when last asked.
+  keyed_lists living_;
+  double full_search_at_ = never;
+
+  // Other loops use the rest, under the process lock.
+  list_link<child_watchers> siblings_;
+  // Stands for the loop in the record of an exit. Every 32nd loop has the same.
+  uint32_t bit_ = 0;
+  keyed_watchers<ev_child, &ev_child::pid> watchers_;
+  sys::array<child_status> mail_;
+  uint32_t mail_read_ = 0;
+  std::atomic<bool> has_news_{false};
+
+  using loop_list = linked_list<child_watchers, &child_watchers::siblings_>;
+  static inline loop_list loops;
+  static inline uint32_t loops_made = 0;
+  static inline recent_exits exits;
+};
 
 }  // namespace
 
 int handle_sigchld(loop& owner) {
-  if (!owner.children) {
-    child_state* state = owner.children = sys::create<child_state>();
-    if (!state) return ENOMEM;
-    state->owner = &owner;
-    init_hidden(base(&state->sigchld), on_sigchld);
-    state->sigchld.signum = SIGCHLD;
-    const sys::process_lock lock;
-    state->bit = 1U << states_made++ % 32;
-    state->next = child_states;
-    child_states = state;
-  }
-  return start_hidden(owner, &owner.children->sigchld);
+  auto* children = owner.extensions.obtain<child_watchers>(owner);
+  return children ? children->listen() : ENOMEM;
 }
 
 void start(loop& owner, ev_child* watcher) {
   if (watcher->active) return;
-  int error = handle_sigchld(owner);
-  if (!error && !enlist_child(*owner.children, watcher)) error = ENOMEM;
-  if (!error) return admit(owner, base(watcher));
-  leave_sigchld_if_unused(owner);
-  fail(owner, base(watcher), kind::child, error == ENOMEM ? cause::no_memory : cause::no_wake_up,
-       error);
+  const int error = handle_sigchld(owner);
+  auto* children = owner.extensions.find<child_watchers>();
+  if (!error && children->add(watcher)) return;
+  if (children) children->stop_listening_if_unused();
+  owner.ledger.fail(base(watcher), kind::child, cause::no_wake_up, error ? error : ENOMEM);
 }
 
 void stop(loop& owner, ev_child* watcher) {
   owner.pending.withdraw(base(watcher));
-  const keyed_lists::handle position = watcher->active;
+  if (auto* children = owner.extensions.find<child_watchers>()) children->remove(watcher);
   watcher->active = 0;
-  if (!owner.children || owner.children->watchers.item(position) != watcher) return;
-  {
-    const sys::process_lock lock;
-    owner.children->watchers.erase(position);
-  }
-  --owner.references;
-  leave_sigchld_if_unused(owner);
-}
-
-void collect_child_mail(loop& owner) {
-  ev_signal& sigchld = owner.children->sigchld;
-  if (sigchld.active) owner.pending.push(base(&sigchld), EV_NONE, kind::signal);
-}
-
-void abandon_children(loop& owner) {
-  stop_hidden(owner, &owner.children->sigchld);
-  const sys::process_lock lock;
-  child_state** link = &child_states;
-  while (*link != owner.children) link = &(*link)->next;
-  *link = owner.children->next;
 }
 
 }  // namespace evloom::core

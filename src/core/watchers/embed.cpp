@@ -1,151 +1,198 @@
 #include "core/watchers/embed.hpp"
 
-#include "core/loop/recovery.hpp"
-
 namespace evloom::core {
 namespace {
 
-void mark_restless(embed_link& link) {
-  if (link.previous_restless || !link.inner) return;
-  loop& outer = *link.outer;
-  link.next_restless = outer.restless_embeds;
-  if (link.next_restless) link.next_restless->previous_restless = &link.next_restless;
-  link.previous_restless = &outer.restless_embeds;
-  outer.restless_embeds = &link;
-  if (outer.embedders) alert_embedders(outer);
-}
+// Either loop may be destroyed first, and neither may touch the program's watcher then.
+struct embed_link final : outer_link {
+  using outer_link::outer_link;
 
-void mark_settled(embed_link& link) {
-  if (!link.previous_restless) return;
-  *link.previous_restless = link.next_restless;
-  if (link.next_restless) link.next_restless->previous_restless = link.previous_restless;
-  link.previous_restless = nullptr;
-}
+  void alert() override;
+  void let_go() override;
+
+  // The hidden watcher on the inner loop's descriptor, with the way back from it.
+  struct inner_watch {
+    ev_io io;
+    embed_link* link;
+  } watch{};
+  ev_embed* watcher = nullptr;
+  // Null once it is destroyed.
+  loop* inner = nullptr;
+  list_link<embed_link> alerted;
+  unsigned poller_generation = 0;
+  uint64_t swept_in_iteration = 0;
+};
+
+using alerted_links = linked_list<embed_link, &embed_link::alerted>;
 
 void detach_from_inner(embed_link& link) {
-  mark_settled(link);
+  alerted_links::remove(link);
   if (!link.inner) return;
-  *link.previous_embedder = link.next_embedder;
-  if (link.next_embedder) link.next_embedder->previous_embedder = link.previous_embedder;
-  update_exposure(*link.inner);
-  link.inner = nullptr;
+  outer_loops::remove(link);
+  derive_paths(*std::exchange(link.inner, nullptr));
 }
 
 void fail_embed(loop& owner, ev_embed* watcher, int errnum) {
-  const cause failure = errnum == ENOMEM ? cause::no_memory : cause::not_embeddable;
   if (watcher->active) stop(owner, watcher);
-  if (watcher->cb) return fail(owner, base(watcher), kind::embed, failure, errnum);
-  report(owner, base(watcher), {kind::embed, failure, static_cast<uint16_t>(errnum)});
-}
-
-void on_inner_ready(loop& owner, ev_watcher* io, int revents) {
-  embed_link& link = *enclosing<embed_link>(io, offsetof(embed_link, io));
-  if (revents & EV_ERROR) return fail_embed(owner, link.watcher, owner.hidden_errno);
-  mark_restless(link);
-  if (link.watcher->cb) return owner.pending.push(base(link.watcher), EV_EMBED, kind::embed);
-  run(*link.inner, EVRUN_NOWAIT);
+  if (watcher->cb)
+    return owner.ledger.fail(base(watcher), kind::embed, cause::not_embeddable, errnum);
+  owner.ledger.report(base(watcher), note_of(kind::embed, cause::not_embeddable, errnum));
 }
 
 // Returns 0 or an errno value.
 int watch_inner_fd(embed_link& link) {
-  if (link.io.active && link.poller_generation == link.inner->poller_generation) return 0;
-  link.poller_generation = link.inner->poller_generation;
-  stop_hidden(*link.outer, &link.io);
-  ev_io_set(&link.io, link.inner->poller->fd(), EV_READ);
-  return link.io.fd < 0 ? EINVAL : start_hidden(*link.outer, &link.io);
+  ev_io& io = link.watch.io;
+  const poller_slot& poller = link.inner->poller;
+  if (io.active && link.poller_generation == poller.generation()) return 0;
+  link.poller_generation = poller.generation();
+  stop_hidden(link.outer, &io);
+  ev_io_set(&io, poller.fd(), EV_READ);
+  return io.fd < 0 ? EINVAL : start_hidden(link.outer, &io);
 }
 
 bool is_within(const loop& inner, const loop& outer) {
-  for (const embed_link* link = inner.embedders; link; link = link->next_embedder) {
-    if (is_within(*link->outer, outer)) return true;
+  return &inner == &outer ||
+         inner.outer.any_of([&](const loop& next) { return is_within(next, outer); });
+}
+
+class embed_watchers final : public extension {
+ public:
+  static constexpr kind type = kind::embed;
+  using extension::extension;
+
+  static embed_watchers& of(loop& owner) { return *owner.extensions.find<embed_watchers>(); }
+
+  // False for want of memory.
+  bool add(ev_embed* watcher, loop_driver driver) {
+    auto* link = links_.reserve_one() ? sys::create<embed_link>(owner_) : nullptr;
+    if (!link) return false;
+    driver_ = driver;
+    owner_.ledger.admit(base(watcher));
+    init_hidden(base(&link->watch.io), on_inner_ready, watcher->priority);
+    link->watch.link = link;
+    link->watcher = watcher;
+    link->inner = watcher->other;
+    link->swept_in_iteration = owner_.instruments.iterations() - 1;
+    links_.add_reserved(link);
+    owner_.extensions.assign(duty::work_before_poll, type, true);
+    link->inner->outer.add(*link);
+    derive_paths(*link->inner);
+    // A stand-in poller has no descriptor, and the shortage that called for it may be over.
+    link->inner->poller.restore_at_next_poll();
+    note_alert(*link);
+    return true;
   }
-  return &inner == &outer;
+
+  void remove(ev_embed* watcher) {
+    embed_link* link = links_.remove(base(watcher));
+    if (!link) return;
+    link->let_go();
+    sys::destroy(link);
+    owner_.ledger.retire();
+    owner_.extensions.assign(duty::work_before_poll, type, !links_.empty());
+  }
+
+  void note_alert(embed_link& link) {
+    if (alerted_links::is_listed(link) || !link.inner) return;
+    alerted_.add(link);
+    owner_.outer.alert();
+  }
+
+ private:
+  static void on_inner_ready(loop& owner, ev_watcher* io, int revents) {
+    using watch = embed_link::inner_watch;
+    embed_link& link = *enclosing<watch>(io, offsetof(watch, io))->link;
+    if (revents & EV_ERROR) return fail_embed(owner, link.watcher, owner.ledger.hidden_errno());
+    link.alert();
+    if (link.watcher->cb) return owner.pending.push(base(link.watcher), EV_EMBED, type);
+    of(owner).driver_.run(*link.inner, EVRUN_NOWAIT);
+  }
+
+  bool has_work() override { return !alerted_.empty(); }
+
+  // An inner callback can destroy the outer default loop, and this object with it.
+  void work() override {
+    loop& owner = owner_;
+    for (auto* self = this; self && self->has_work();
+         self = owner.extensions.find<embed_watchers>()) {
+      self->bring_up_to_date(*self->alerted_.first());
+    }
+  }
+
+  void bring_up_to_date(embed_link& link) {
+    loop& inner = *link.inner;
+    const uint64_t iteration = owner_.instruments.iterations();
+    // As in libev, changes cause a sweep. Only one, since its callbacks may make more.
+    const bool has_changes = inner.io.has_changes() || inner.extensions.have_work() ||
+                             inner.chores.has(chore::announce_fork);
+    const bool sweeps = has_changes && link.swept_in_iteration != iteration;
+    const bool inner_has_work = driver_.prepare_for_outside_wait(inner);
+    alerted_links::remove(link);
+    if (const int error = watch_inner_fd(link)) {
+      fail_embed(owner_, link.watcher, error);
+    } else if (sweeps) {
+      link.swept_in_iteration = iteration;
+      note_alert(link);
+      driver_.run(inner, EVRUN_NOWAIT);
+    } else if (inner_has_work) {
+      owner_.pending.requeue(base(&link.watch.io), EV_READ, {kind::io}, true);
+    }
+  }
+
+  // The inner loops need new descriptors too.
+  void note_fork(bool announced) override {
+    for (embed_link* link : links_) {
+      if (link->inner && announced) announce_fork(*link->inner);
+      note_alert(*link);
+    }
+  }
+
+  void destroy() override {
+    for (embed_link* link : links_) {
+      detach_from_inner(*link);
+      sys::destroy(link);
+    }
+    sys::destroy(this);
+  }
+
+  void visit(const visitor& each) override { links_.visit(each, type); }
+
+  void verify() override {
+    constexpr const char* invariant = "a started ev_embed is active and keeps its loop";
+    links_.verify(invariant);
+    for (const embed_link* link : links_)
+      require(!link->inner || link->inner == link->watcher->other, invariant);
+  }
+
+  roster<embed_link> links_;
+  // Those whose inner loop has changed.
+  alerted_links alerted_;
+  loop_driver driver_{};
+};
+
+void embed_link::alert() { embed_watchers::of(outer).note_alert(*this); }
+
+void embed_link::let_go() {
+  stop_hidden(outer, &watch.io);
+  detach_from_inner(*this);
 }
 
 }  // namespace
 
-void alert_embedders(loop& owner) {
-  for (embed_link* link = owner.embedders; link; link = link->next_embedder) mark_restless(*link);
-}
-
-void start(loop& owner, ev_embed* watcher) {
+void start(loop& owner, ev_embed* watcher, loop_driver driver) {
   if (watcher->active) return;
-  loop* inner = watcher->other;
-  if (!inner || !inner->poller || !(inner->chosen_backend & backend::embeddable))
+  const loop* inner = watcher->other;
+  if (!inner || !inner->poller.is_open() || !inner->poller.is_embeddable())
     return fail_embed(owner, watcher, EINVAL);
   if (is_within(owner, *inner)) return fail_embed(owner, watcher, ELOOP);
-  auto* link = owner.embeds.reserve_more() ? sys::create<embed_link>() : nullptr;
-  if (!link) return fail_embed(owner, watcher, ENOMEM);
-  admit(owner, base(watcher));
-  init_hidden(base(&link->io), on_inner_ready, watcher->priority);
-  link->watcher = watcher;
-  link->outer = &owner;
-  link->inner = inner;
-  link->swept_in_iteration = owner.iterations - 1;
-  link->next_embedder = inner->embedders;
-  if (link->next_embedder) link->next_embedder->previous_embedder = &link->next_embedder;
-  link->previous_embedder = &inner->embedders;
-  inner->embedders = link;
-  owner.embeds.push_reserved(link);
-  watcher->active = static_cast<int>(owner.embeds.size());
-  // A stand-in poller has no descriptor, and the shortage that called for it may be over.
-  inner->restore_at = -never;
-  update_exposure(*inner);
-  mark_restless(*link);
+  auto* embeds = owner.extensions.obtain<embed_watchers>(owner);
+  if (!embeds || !embeds->add(watcher, driver)) fail_embed(owner, watcher, ENOMEM);
 }
 
 void stop(loop& owner, ev_embed* watcher) {
   owner.pending.withdraw(base(watcher));
-  const uint32_t index = static_cast<uint32_t>(watcher->active) - 1;
-  if (index < owner.embeds.size() && owner.embeds[index]->watcher == watcher) {
-    embed_link* link = owner.embeds[index];
-    owner.embeds[index] = owner.embeds.back();
-    owner.embeds.pop()->watcher->active = watcher->active;
-    stop_hidden(owner, &link->io);
-    detach_from_inner(*link);
-    sys::destroy(link);
-    --owner.references;
-  }
+  if (auto* embeds = owner.extensions.find<embed_watchers>()) embeds->remove(watcher);
   watcher->active = 0;
-}
-
-void settle_embeds(loop& owner) {
-  while (embed_link* link = owner.restless_embeds) {
-    loop& inner = *link->inner;
-    // As in libev, changes cause a sweep. Only one, since its callbacks may make more.
-    const bool has_changes =
-        inner.io.has_changes() || inner.restless_embeds || (inner.chores & chore::announce_fork);
-    const bool sweep = has_changes && link->swept_in_iteration != owner.iterations;
-    const bool has_work = prepare_for_outside_wait(inner);
-    mark_settled(*link);
-    if (const int error = watch_inner_fd(*link)) {
-      fail_embed(owner, link->watcher, error);
-    } else if (sweep) {
-      link->swept_in_iteration = owner.iterations;
-      mark_restless(*link);
-      run(inner, EVRUN_NOWAIT);
-    } else if (has_work) {
-      owner.pending.requeue(base(&link->io), EV_READ, {kind::io}, true);
-    }
-  }
-}
-
-void pass_fork_to_embeds(loop& owner, bool announced) {
-  for (embed_link* link : owner.embeds) {
-    if (link->inner && announced) announce_fork(*link->inner);
-    mark_restless(*link);
-  }
-}
-
-void abandon_embeds(loop& owner) {
-  while (embed_link* link = owner.embedders) {
-    stop_hidden(*link->outer, &link->io);
-    detach_from_inner(*link);
-  }
-  for (embed_link* link : owner.embeds) {
-    detach_from_inner(*link);
-    sys::destroy(link);
-  }
 }
 
 }  // namespace evloom::core

@@ -1,19 +1,51 @@
 #include "core/watchers/once.hpp"
 
-#include "core/kernel/loop.hpp"
+#include "core/watchers/timer.hpp"
 
 namespace evloom::core {
+namespace {
 
 struct once_request {
   ev_io io;
   ev_timer timer;
-  once_callback callback;
+  request_callback callback;
   void* arg;
   once_request* next;
   once_request* next_unused;
 };
 
-namespace {
+void on_once_event(struct ev_loop* owner, ev_watcher* watcher, int revents);
+
+// Requests are reused, and freed with the loop.
+class once_pool final : public extension {
+ public:
+  static constexpr kind type = kind::unknown;
+  using extension::extension;
+
+  // Null for want of memory.
+  once_request* take() {
+    if (unused_) return std::exchange(unused_, unused_->next_unused);
+    auto* request = sys::create<once_request>();
+    if (request) request->next = std::exchange(all_, request);
+    return request;
+  }
+
+  void give_back(once_request* request) { request->next_unused = std::exchange(unused_, request); }
+
+ private:
+  void destroy() override {
+    while (all_) sys::destroy(std::exchange(all_, all_->next));
+    sys::destroy(this);
+  }
+
+  any_function callback_behind(const ev_watcher* watcher) override {
+    if (watcher->cb != on_once_event) return nullptr;
+    return reinterpret_cast<any_function>(static_cast<once_request*>(watcher->data)->callback);
+  }
+
+  once_request* all_ = nullptr;
+  once_request* unused_ = nullptr;
+};
 
 void on_once_event(struct ev_loop* owner, ev_watcher* watcher, int revents) {
   auto* request = static_cast<once_request*>(watcher->data);
@@ -21,47 +53,17 @@ void on_once_event(struct ev_loop* owner, ev_watcher* watcher, int revents) {
       owner->pending.withdraw(base(&request->io)) | owner->pending.withdraw(base(&request->timer));
   stop(*owner, &request->io);
   stop(*owner, &request->timer);
-  request->next_unused = owner->onces.unused;
-  owner->onces.unused = request;
+  owner->extensions.find<once_pool>()->give_back(request);
   request->callback(revents, request->arg);
-}
-
-void on_once_refusal(struct ev_loop* owner, ev_watcher* watcher, int revents) {
-  owner->onces.refusal_callback(revents, watcher->data);
-}
-
-void refuse_once(loop& owner, once_callback callback, void* arg) {
-  once_pool& pool = owner.onces;
-  if (pool.refusal.pending) {
-    report(owner, nullptr, {kind::unknown, cause::no_memory, ENOMEM});
-    return callback(EV_ERROR, arg);
-  }
-  pool.refusal = {0, 0, 0, arg, on_once_refusal};
-  pool.refusal_callback = callback;
-  fail(owner, &pool.refusal, kind::unknown, cause::no_memory, ENOMEM);
 }
 
 }  // namespace
 
-once_pool::~once_pool() {
-  while (once_request* request = all) {
-    all = request->next;
-    sys::destroy(request);
-  }
-}
-
-void start_once(loop& owner, int fd, int events, double timeout, once_callback callback,
+void start_once(loop& owner, int fd, int events, double timeout, request_callback callback,
                 void* arg) {
-  once_pool& pool = owner.onces;
-  once_request* request = pool.unused;
-  if (request) {
-    pool.unused = request->next_unused;
-  } else {
-    request = sys::create<once_request>();
-    if (!request) return refuse_once(owner, callback, arg);
-    request->next = pool.all;
-    pool.all = request;
-  }
+  auto* pool = owner.extensions.obtain<once_pool>(owner);
+  once_request* request = pool ? pool->take() : nullptr;
+  if (!request) return owner.ledger.fail_request(callback, arg);
   request->callback = callback;
   request->arg = arg;
   *base(&request->io) = *base(&request->timer) = {0, 0, 0, request, on_once_event};
@@ -71,12 +73,7 @@ void start_once(loop& owner, int fd, int events, double timeout, once_callback c
   // NaN is not negative, and fails the timer's start.
   if (!(timeout < 0)) start(owner, &request->timer);
   if (fd < 0 && timeout < 0)
-    fail(owner, base(&request->timer), kind::unknown, cause::nothing_to_wait_for, EINVAL);
-}
-
-once_callback once_callback_of(ev_watcher* watcher) {
-  return watcher->cb == on_once_event ? static_cast<once_request*>(watcher->data)->callback
-                                      : nullptr;
+    owner.ledger.fail(base(&request->timer), kind::unknown, cause::nothing_to_wait_for, EINVAL);
 }
 
 }  // namespace evloom::core

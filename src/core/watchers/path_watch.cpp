@@ -1,7 +1,5 @@
 #include "core/watchers/path_watch.hpp"
 
-#include "core/loop/recovery.hpp"
-
 #if EVLOOM_HAVE_LINUX_CALLS
 
 #include <sys/inotify.h>

@@ -5,6 +5,7 @@
 // leaves the loop asleep while other files come and go in those directories.
 #pragma once
 
+#include "core/base/keyed_lists.hpp"
 #include "core/kernel/loop.hpp"
 
 namespace evloom::core {

@@ -98,7 +98,7 @@ void broadcast(int signum) {
   for (signal_inbox* inbox = inboxes.load(); inbox; inbox = inbox->next.load()) {
     if (!inbox->wanted.has(signum)) continue;
     inbox->raised.add(signum);
-    inbox->wake->raise(wake_word::signals);
+    inbox->wake->raise(wake_word::flagged);
   }
   --*under_way;
 }

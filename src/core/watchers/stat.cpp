@@ -1,12 +1,14 @@
 #include "core/watchers/stat.hpp"
 
+#include "core/watchers/path_watch.hpp"
 #include "core/watchers/timer.hpp"
 
 namespace evloom::core {
 namespace {
 
-constexpr double default_stat_interval = 5.0074891;
-constexpr double shortest_stat_interval = 0.1074891;
+// Programs can observe these, so they are libev's.
+constexpr double default_stat_interval_seconds = 5.0074891;
+constexpr double shortest_stat_interval_seconds = 0.1074891;
 
 bool same_time(const timespec& one, const timespec& other) {
   return one.tv_sec == other.tv_sec && one.tv_nsec == other.tv_nsec;
@@ -30,55 +32,122 @@ bool same_status(const struct stat& one, const struct stat& other) {
 
 // The timer is always active, so that beginning to poll needs no memory.
 void set_polling(loop& owner, ev_stat* watcher, bool polling) {
-  const double interval = watcher->interval > 0 ? watcher->interval : default_stat_interval;
+  const double interval = watcher->interval > 0 ? watcher->interval : default_stat_interval_seconds;
   const double repeat = polling ? interval : never;
   if (watcher->timer.repeat == repeat) return;
   watcher->timer.repeat = repeat;
   restart(owner, &watcher->timer);
 }
 
-void on_notice(loop& owner, ev_watcher* watcher, int revents);
+class stat_watchers final : public extension {
+ public:
+  static constexpr kind type = kind::stat;
+  using extension::extension;
 
-void route(loop& owner, watched_path& path) {
-  const coverage result = owner.stats->notifier.watch(owner, path, on_notice);
-  // The next poll tries again.
-  path.rerouted = result == coverage::partial;
-  set_polling(owner, path.watcher, result != coverage::complete);
-}
-
-void poll_until_answered(loop& owner, watched_path& path) {
-  path.rerouted = true;
-  set_polling(owner, path.watcher, true);
-}
-
-// Returns true if the watcher was queued.
-bool look(loop& owner, watched_path& path) {
-  if (path.rerouted) route(owner, path);
-  ev_stat* watcher = path.watcher;
-  const struct stat before = watcher->attr;
-  if (!refresh(watcher)) poll_until_answered(owner, path);
-  if (same_status(before, watcher->attr)) return false;
-  watcher->prev = before;
-  owner.pending.push(base(watcher), EV_STAT, kind::stat);
-  return true;
-}
-
-void on_stat_timer(loop& owner, ev_watcher* timer, int /*revents*/) {
-  look(owner, *owner.stats->paths[enclosing<ev_stat>(timer, offsetof(ev_stat, timer))->active - 1]);
-}
-
-void on_notice(loop& owner, ev_watcher* /*watcher*/, int revents) {
-  bool overflowed = false;
-  for (watched_path* path = owner.stats->notifier.read_events(owner, overflowed); path;
-       path = path->next_touched) {
-    path->touched = false;
-    look(owner, *path);
+  // False for want of memory.
+  bool add(ev_stat* watcher) {
+    init_hidden(base(&watcher->timer), on_timer, watcher->priority);
+    ev_timer_set(&watcher->timer, never, never);
+    auto* path = paths_.reserve_one() ? sys::create<watched_path>() : nullptr;
+    if (!path || start_hidden(owner_, &watcher->timer) != 0) {
+      sys::destroy(path);
+      return false;
+    }
+    path->watcher = watcher;
+    paths_.add_reserved(path);
+    owner_.ledger.admit(base(watcher));
+    route(*path);
+    watcher->attr = {};
+    if (!refresh(watcher)) poll_until_answered(*path);
+    return true;
   }
-  if (overflowed) rebuild_stats(owner);
-  if (!(revents & EV_ERROR)) return;
-  close_stats(owner);
-  for (watched_path* path : owner.stats->paths) poll_until_answered(owner, *path);
-}
+
+  void remove(ev_stat* watcher) {
+    watched_path* path = paths_.remove(base(watcher));
+    if (!path) return;
+    notifier_.unwatch(owner_, *path);
+    sys::destroy(path);
+    stop_hidden(owner_, &watcher->timer);
+    owner_.ledger.retire();
+  }
+
+ private:
+  void route(watched_path& path) {
+    const coverage result = notifier_.watch(owner_, path, on_notice);
+    // The next poll tries again.
+    path.rerouted = result == coverage::partial;
+    set_polling(owner_, path.watcher, result != coverage::complete);
+  }
+
+  void poll_until_answered(watched_path& path) {
+    path.rerouted = true;
+    set_polling(owner_, path.watcher, true);
+  }
+
+  // Returns true if the watcher was queued.
+  bool look(watched_path& path) {
+    if (path.rerouted) route(path);
+    ev_stat* watcher = path.watcher;
+    const struct stat before = watcher->attr;
+    if (!refresh(watcher)) poll_until_answered(path);
+    if (same_status(before, watcher->attr)) return false;
+    watcher->prev = before;
+    owner_.pending.push(base(watcher), EV_STAT, type);
+    return true;
+  }
+
+  static void on_timer(loop& owner, ev_watcher* timer, int /*revents*/) {
+    stat_watchers& self = *owner.extensions.find<stat_watchers>();
+    auto* watcher = enclosing<ev_stat>(timer, offsetof(ev_stat, timer));
+    if (watched_path* path = self.paths_.find(base(watcher))) self.look(*path);
+  }
+
+  static void on_notice(loop& owner, ev_watcher* /*watcher*/, int revents) {
+    stat_watchers& self = *owner.extensions.find<stat_watchers>();
+    bool overflowed = false;
+    for (watched_path* path = self.notifier_.read_events(owner, overflowed); path;
+         path = path->next_touched) {
+      path->touched = false;
+      self.look(*path);
+    }
+    if (overflowed) self.reopen_descriptors();
+    if (!(revents & EV_ERROR)) return;
+    self.close_descriptors();
+    for (watched_path* path : self.paths_) self.poll_until_answered(*path);
+  }
+
+  // Forgets the kernel's watches, and leaves them as they are.
+  void close_descriptors() override {
+    notifier_.close(owner_);
+    for (watched_path* path : paths_) notifier_.unwatch(owner_, *path);
+  }
+
+  void reopen_descriptors() override {
+    for (watched_path* path : paths_) {
+      path->rerouted = true;
+      // This runs just before a poll, which must not sleep on the event.
+      if (look(*path)) owner_.pending.requeue(base(path->watcher), EV_STAT, {type}, true);
+    }
+  }
+
+  void destroy() override {
+    for (watched_path* path : paths_) sys::destroy(path);
+    sys::destroy(this);
+  }
+
+  void visit(const visitor& each) override { paths_.visit(each, type); }
+
+  void verify() override {
+    constexpr const char* invariant = "a started ev_stat is active and has its timer";
+    notifier_.verify();
+    paths_.verify(invariant);
+    for (const watched_path* path : paths_)
+      require(owner_.timers.holds(as<ev_watcher_time>(&path->watcher->timer)), invariant);
+  }
+
+  roster<watched_path> paths_;
+  path_notifier notifier_;
+};
 
 }  // namespace
 
@@ -98,58 +167,21 @@ bool refresh(ev_stat* watcher) {
 
 void start(loop& owner, ev_stat* watcher) {
   if (watcher->active) return;
-  if (!watcher->path) return fail(owner, base(watcher), kind::stat, cause::bad_path, EINVAL);
-  if (!(watcher->interval >= 0))
-    return fail(owner, base(watcher), kind::stat, cause::bad_interval, EINVAL);
-  if (watcher->interval > 0 && watcher->interval < shortest_stat_interval)
-    watcher->interval = shortest_stat_interval;
-
-  init_hidden(base(&watcher->timer), on_stat_timer, watcher->priority);
-  ev_timer_set(&watcher->timer, never, never);
-  if (!owner.stats) owner.stats = sys::create<stat_state>();
-  auto* path =
-      owner.stats && owner.stats->paths.reserve_more() ? sys::create<watched_path>() : nullptr;
-  if (!path || start_hidden(owner, &watcher->timer) != 0) {
-    sys::destroy(path);
-    return fail(owner, base(watcher), kind::stat, cause::no_memory, ENOMEM);
-  }
-  path->watcher = watcher;
-  owner.stats->paths.push_reserved(path);
-  watcher->active = static_cast<int>(owner.stats->paths.size());
-  admit(owner, base(watcher));
-  route(owner, *path);
-  watcher->attr = {};
-  if (!refresh(watcher)) poll_until_answered(owner, *path);
+  const auto refuse = [&](cause failure, int errnum) {
+    owner.ledger.fail(base(watcher), kind::stat, failure, errnum);
+  };
+  if (!watcher->path) return refuse(cause::bad_path, EINVAL);
+  if (!(watcher->interval >= 0)) return refuse(cause::bad_interval, EINVAL);
+  if (watcher->interval > 0 && watcher->interval < shortest_stat_interval_seconds)
+    watcher->interval = shortest_stat_interval_seconds;
+  auto* stats = owner.extensions.obtain<stat_watchers>(owner);
+  if (!stats || !stats->add(watcher)) refuse(cause::no_memory, ENOMEM);
 }
 
 void stop(loop& owner, ev_stat* watcher) {
   owner.pending.withdraw(base(watcher));
-  const uint32_t index = static_cast<uint32_t>(watcher->active) - 1;
-  if (owner.stats && index < owner.stats->paths.size() &&
-      owner.stats->paths[index]->watcher == watcher) {
-    sys::array<watched_path*>& paths = owner.stats->paths;
-    watched_path* path = paths[index];
-    paths[index] = paths.back();
-    paths.pop()->watcher->active = watcher->active;
-    owner.stats->notifier.unwatch(owner, *path);
-    sys::destroy(path);
-    stop_hidden(owner, &watcher->timer);
-    --owner.references;
-  }
+  if (auto* stats = owner.extensions.find<stat_watchers>()) stats->remove(watcher);
   watcher->active = 0;
-}
-
-void close_stats(loop& owner) {
-  owner.stats->notifier.close(owner);
-  for (watched_path* path : owner.stats->paths) owner.stats->notifier.unwatch(owner, *path);
-}
-
-void rebuild_stats(loop& owner) {
-  for (watched_path* path : owner.stats->paths) {
-    path->rerouted = true;
-    // This runs just before a poll, which must not sleep on the event.
-    if (look(owner, *path)) owner.pending.requeue(base(path->watcher), EV_STAT, {kind::stat}, true);
-  }
 }
 
 }  // namespace evloom::core

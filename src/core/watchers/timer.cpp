@@ -5,12 +5,8 @@ namespace {
 
 ev_watcher_time* timed(ev_timer* watcher) { return as<ev_watcher_time>(watcher); }
 
-bool has_plain_priority(const ev_timer* watcher) {
-  return static_cast<unsigned>(watcher->priority) - EV_MINPRI < priority_levels;
-}
-
 // Everything that the fast paths leave out. The watcher may be active.
-[[gnu::cold, gnu::noinline]] void arm_carefully(loop& owner, ev_timer* watcher, double deadline) {
+[[gnu::cold, gnu::noinline]] void arm_in_general(loop& owner, ev_timer* watcher, double deadline) {
   const bool is_running = owner.timers.holds(timed(watcher));
   const cause failure = !(watcher->repeat >= 0)                      ? cause::bad_repeat
                         : __builtin_isnan(deadline)                  ? cause::bad_delay
@@ -18,24 +14,24 @@ bool has_plain_priority(const ev_timer* watcher) {
                                                                      : cause::none;
   if (failure != cause::none) {
     if (watcher->active) stop(owner, watcher);
-    return fail(owner, base(watcher), kind::timer, failure,
-                failure == cause::no_memory ? ENOMEM : EINVAL);
+    return owner.ledger.fail(base(watcher), kind::timer, failure,
+                             failure == cause::no_memory ? ENOMEM : EINVAL);
   }
   if (is_running)
-    return owner.timers.move_carefully(timed(watcher), deadline, owner.timers.take_orders(1));
-  admit(owner, base(watcher));
-  owner.timers.insert_carefully(timed(watcher), deadline);
+    return owner.timers.move_in_general(timed(watcher), deadline, owner.timers.take_orders(1));
+  owner.ledger.admit(base(watcher));
+  owner.timers.insert_in_general(timed(watcher), deadline);
 }
 
-void release_timer(loop& owner, ev_timer* watcher) {
+void retire_timer(loop& owner, ev_timer* watcher) {
   watcher->at -= owner.clock.now();
-  --owner.references;
+  owner.ledger.retire();
   owner.timers.remove(timed(watcher));
 }
 
-[[gnu::noinline]] void stop_timer_carefully(loop& owner, ev_timer* watcher) {
+[[gnu::noinline]] void stop_timer_in_general(loop& owner, ev_timer* watcher) {
   owner.pending.withdraw(base(watcher));
-  if (owner.timers.seems_to_hold(timed(watcher))) release_timer(owner, watcher);
+  if (owner.timers.seems_to_hold(timed(watcher))) retire_timer(owner, watcher);
   watcher->active = 0;
 }
 
@@ -45,15 +41,15 @@ void arm(loop& owner, ev_timer* watcher, double deadline) {
     if (watcher->active) {
       if (owner.timers.seems_to_hold(timed(watcher))) [[likely]]
         return owner.timers.move(timed(watcher), deadline);
-    } else if (has_plain_priority(watcher) && owner.timers.has_room()) [[likely]] {
-      ++owner.references;
+    } else if (has_valid_priority(base(watcher)) && owner.timers.has_room()) [[likely]] {
+      owner.ledger.admit(base(watcher));
       return owner.timers.insert(timed(watcher), deadline);
     }
   }
-  arm_carefully(owner, watcher, deadline);
+  arm_in_general(owner, watcher, deadline);
 }
 
-[[gnu::noinline]] void restart_carefully(loop& owner, ev_timer* watcher) {
+[[gnu::noinline]] void restart_in_general(loop& owner, ev_timer* watcher) {
   if (watcher->repeat == 0) return stop(owner, watcher);
   start_at(owner, watcher, owner.clock.now() + watcher->repeat);
 }
@@ -67,8 +63,8 @@ void start(loop& owner, ev_timer* watcher) {
 
 void stop(loop& owner, ev_timer* watcher) {
   if (!watcher->pending && owner.timers.seems_to_hold(timed(watcher))) [[likely]]
-    return release_timer(owner, watcher);
-  if (watcher->active || watcher->pending) stop_timer_carefully(owner, watcher);
+    return retire_timer(owner, watcher);
+  if (watcher->active || watcher->pending) stop_timer_in_general(owner, watcher);
 }
 
 void restart(loop& owner, ev_timer* watcher) {
@@ -77,7 +73,7 @@ void restart(loop& owner, ev_timer* watcher) {
       std::bit_cast<uint64_t>(watcher->repeat) - 1 < std::bit_cast<uint64_t>(never / 2);
   if (!is_ordinary || watcher->pending || !owner.timers.seems_to_hold(timed(watcher)))
       [[unlikely]] {
-    return restart_carefully(owner, watcher);
+    return restart_in_general(owner, watcher);
   }
   owner.timers.move(timed(watcher), owner.clock.now() + watcher->repeat);
 }
@@ -87,24 +83,14 @@ void start_at(loop& owner, ev_timer* watcher, double deadline) {
   arm(owner, watcher, deadline);
 }
 
-void skip_time(loop& owner, clock_source source) {
-  const double before = owner.clock.now();
-  owner.clock.set_source(source);
-  owner.timers.shift(owner.clock.now() - before);
-  owner.waits.last_expiry = -never;
-  replan_periodics(owner);
-}
-
 bool expire_timers(loop& owner) {
   const double now = owner.clock.now();
   due_timer small_batch[small_batch_size];
-  const due_batch due = owner.timers.take_due(now, owner.random_state, small_batch);
+  const due_batch due = owner.timers.take_due(now, owner.instruments.salt(), small_batch);
   if (due.size == 0) return false;
 
-  owner.waits.last_expiry = now;
-  const double lag = now - due.timers[0].watcher->at;
-  owner.lag = lag < never ? lag : 0;
-  if (owner.lag > owner.worst_lag) owner.worst_lag = owner.lag;
+  owner.plan.note_expiry(now);
+  owner.instruments.note_lag(now - due.timers[0].watcher->at);
 
   // Latest first, so that the earliest runs first.
   const uint32_t first_order = owner.timers.take_orders(due.size);
@@ -116,11 +102,11 @@ bool expire_timers(loop& owner) {
     const double repeat = watcher->repeat;
     if (repeat > 0) {
       const double next = repeat < never ? watcher->at + repeat : repeat;
-      owner.timers.move_carefully(timed(watcher), next >= now ? next : now, first_order + index);
+      owner.timers.move_in_general(timed(watcher), next >= now ? next : now, first_order + index);
     } else {
-      release_timer(owner, watcher);
+      retire_timer(owner, watcher);
       if (repeat != 0) [[unlikely]]
-        fail(owner, base(watcher), kind::timer, cause::bad_repeat, EINVAL);
+        owner.ledger.fail(base(watcher), kind::timer, cause::bad_repeat, EINVAL);
     }
     owner.pending.push(base(watcher), EV_TIMER, kind::timer);
   }

@@ -1,6 +1,6 @@
-#include "core/kernel/io.hpp"
+#include "core/kernel/io_table.hpp"
 
-#include "core/kernel/loop.hpp"
+#include "core/kernel/internal_fd.hpp"
 
 namespace evloom::core {
 namespace {
@@ -12,14 +12,16 @@ constexpr int always_plausible_fd = 1024;
 
 ev_io* next_in_chain(const ev_io* watcher) { return as<ev_io>(watcher->next); }
 
+constexpr int mask_bits = 2;
+
 constexpr uint64_t crowd_key(int fd, int events) {
-  return static_cast<uint64_t>(fd) << 2 | (events & io_events);
+  return static_cast<uint64_t>(fd) << mask_bits | (events & io_events);
 }
 
+constexpr int fd_in(uint64_t key) { return static_cast<int>(key >> mask_bits); }
+
 cause cause_for(int errnum) {
-  return errnum == EBADF    ? cause::bad_descriptor
-         : errnum == ENOMEM ? cause::no_memory
-                            : cause::refused_descriptor;
+  return errnum == EBADF ? cause::bad_descriptor : cause::refused_descriptor;
 }
 
 }  // namespace
@@ -30,27 +32,28 @@ void io_table::mark_changed(int fd) {
   entry.changed = true;
   entry.next_changed = first_changed_;
   first_changed_ = fd;
-  if (owner_.embedders) [[unlikely]]
-    alert_embedders(owner_);
+  outer_.alert();
 }
 
 void io_table::enlist(descriptor& entry, ev_io* watcher) {
   if (watcher->events & EV__IOFDSET) entry.fresh = true;
   watcher->events &= io_events;
-  admit(owner_, base(watcher));
+  ledger_.admit(base(watcher));
+  if (!is_spilled(base(watcher))) [[likely]]
+    set_spare_word(watcher, watcher->fd);
   mark_changed(watcher->fd);
 }
 
 void io_table::start(ev_io* watcher) {
   if (watcher->active) return;
-  const auto fd = static_cast<uint32_t>(watcher->fd);
-  if (fd >= descriptors.size() || (watcher->events & ~(io_events | EV__IOFDSET))) [[unlikely]] {
-    return start_carefully(watcher);
+  const int fd = watcher->fd;
+  if (!covers(fd) || (watcher->events & ~(io_events | EV__IOFDSET))) [[unlikely]] {
+    return start_in_general(watcher);
   }
   descriptor& entry = descriptors[fd];
   const ev_io* first = entry.watchers;
   if (entry.crowded || entry.internal || (first && (first == watcher || first->next))) {
-    return start_carefully(watcher);
+    return start_in_general(watcher);
   }
   watcher->next = as<ev_watcher_list>(entry.watchers);
   watcher->active = 1;
@@ -58,14 +61,14 @@ void io_table::start(ev_io* watcher) {
   enlist(entry, watcher);
 }
 
-void io_table::start_carefully(ev_io* watcher) {
+void io_table::start_in_general(ev_io* watcher) {
   const auto refuse = [&](cause failure, int errnum) {
-    fail(owner_, base(watcher), kind::io, failure, errnum);
+    ledger_.fail(base(watcher), kind::io, failure, errnum);
   };
   const int fd = watcher->fd;
   if (watcher->events & ~(io_events | EV__IOFDSET)) return refuse(cause::bad_mask, EINVAL);
   if (fd < 0) return refuse(cause::bad_descriptor, EBADF);
-  if (static_cast<uint32_t>(fd) >= descriptors.size()) {
+  if (!covers(fd)) {
     const bool must_grow = static_cast<uint32_t>(fd) >= descriptors.capacity();
     if (must_grow && fd >= always_plausible_fd && !sys::is_open_descriptor(fd))
       return refuse(cause::bad_descriptor, EBADF);
@@ -78,11 +81,11 @@ void io_table::start_carefully(ev_io* watcher) {
     if (internal_fd::of(entry.watchers).descriptor().is_still_ours())
       return refuse(cause::bad_descriptor, EBADF);
     entry.internal = false;
-    add_chore(owner_, chore::rebuild);
+    chores_.add(chore::rebuild);
   }
 
   // A watcher that was initialised again while active would turn its chain into a circle.
-  if (!entry.crowded && unlink(fd, watcher)) --owner_.references;
+  if (!entry.crowded && unlink(fd, watcher)) ledger_.retire();
   int chained = 0;
   for (const ev_io* each = entry.watchers; each; each = next_in_chain(each)) ++chained;
   if (entry.crowded || chained >= longest_chain) {
@@ -124,36 +127,41 @@ bool io_table::unlink(int fd, ev_io* watcher) {
 }
 
 void io_table::stop(ev_io* watcher) {
-  owner_.pending.withdraw(base(watcher));
+  pending_.withdraw(base(watcher));
   if (!watcher->active) return;
-  if (static_cast<uint32_t>(watcher->fd) >= descriptors.size() || !unlink(watcher->fd, watcher))
-      [[unlikely]] {
-    return stop_carefully(watcher);
+  if (!covers(watcher->fd) || !unlink(watcher->fd, watcher)) [[unlikely]] {
+    return stop_in_general(watcher);
   }
   watcher->active = 0;
-  --owner_.references;
+  ledger_.retire();
 }
 
-void io_table::stop_carefully(ev_io* watcher) {
-  bool found = crowds_ && crowds_->item(watcher->active) == watcher;
+void io_table::stop_in_general(ev_io* watcher) {
+  const bool found = crowds_ && crowds_->item(watcher->active) == watcher;
   if (found) {
-    const auto fd = static_cast<int>(crowds_->key(watcher->active) >> 2);
+    const int fd = fd_in(crowds_->key(watcher->active));
     crowds_->erase(watcher->active);
     descriptors[fd].crowded = any_watcher(fd) != nullptr;
     mark_changed(fd);
   }
-  // Its descriptor was changed while it was active, or it was started on another loop.
-  for (uint32_t fd = 0; !found && fd < descriptors.size(); ++fd)
-    found = unlink(static_cast<int>(fd), watcher);
+  if (found || unlink_anywhere(watcher)) ledger_.retire();
   watcher->active = 0;
-  owner_.references -= found;
+}
+
+// Its descriptor was changed while it was active, or it was started on another loop.
+bool io_table::unlink_anywhere(ev_io* watcher) {
+  const auto started_on = static_cast<int>(spare_word(watcher));
+  if (covers(started_on) && unlink(started_on, watcher)) return true;
+  for (int fd = 0; covers(fd); ++fd) {
+    if (unlink(fd, watcher)) return true;
+  }
+  return false;
 }
 
 // Newest first, so that the oldest runs first.
 void io_table::queue_chain(const descriptor& entry, int events) {
   for (ev_io* each = entry.watchers; each; each = next_in_chain(each)) {
-    if (const int matching = each->events & events)
-      owner_.pending.push(base(each), matching, kind::io);
+    if (const int matching = each->events & events) pending_.push(base(each), matching, kind::io);
   }
 }
 
@@ -166,12 +174,12 @@ void io_table::queue_crowd(int fd, int events) {
     heads[crowds_->key(newest) & io_events] = crowds_->next(newest);
     auto* watcher = as<ev_io>(crowds_->item(newest));
     if (const int matching = watcher->events & events)
-      owner_.pending.push(base(watcher), matching, kind::io);
+      pending_.push(base(watcher), matching, kind::io);
   }
 }
 
 void io_table::feed(int fd, int events) {
-  if (static_cast<uint32_t>(fd) >= descriptors.size() || descriptors[fd].internal) return;
+  if (!covers(fd) || descriptors[fd].internal) return;
   if (descriptors[fd].crowded) return queue_crowd(fd, events & io_events);
   queue_chain(descriptors[fd], events & io_events);
 }
@@ -181,7 +189,7 @@ void io_table::ready(int fd, int events) {
   // Another thread changed it during the wait, so the event may be about an earlier file.
   if (entry.changed || !(events &= entry.wanted)) [[unlikely]]
     return;
-  saw_event = true;
+  saw_event_ = true;
   if (entry.crowded) [[unlikely]]
     return queue_crowd(fd, events);
   queue_chain(entry, events);
@@ -201,19 +209,20 @@ void io_table::broken(int fd, int errnum) {
 }
 
 void io_table::evict(int fd, int errnum) {
+  if (!covers(fd)) return;
   descriptors[fd].internal = false;
   // The poller has dropped it, so it must hear of a restart even if the interest is the same.
   descriptors[fd].fresh = true;
   while (ev_io* watcher = any_watcher(fd)) {
     if (descriptors[fd].crowded) {
-      stop_carefully(watcher);
+      stop_in_general(watcher);
     } else {
       unlink(fd, watcher);
       watcher->active = 0;
-      --owner_.references;
+      ledger_.retire();
     }
-    owner_.references += is_hidden(base(watcher));
-    fail(owner_, base(watcher), kind::io, cause_for(errnum), errnum);
+    if (is_hidden(base(watcher))) ledger_.ref();
+    ledger_.fail(base(watcher), kind::io, cause_for(errnum), errnum);
   }
 }
 
@@ -227,8 +236,21 @@ int io_table::interest_in(int fd) const {
   return wanted & io_events;
 }
 
-bool io_table::apply_changes() {
-  backend::poller& poller = *owner_.poller;
+void io_table::reserve_for(const ev_io* hidden) { descriptors[hidden->fd].internal = true; }
+
+void io_table::end_reservation(const ev_io* hidden) {
+  if (hidden->active && descriptors[hidden->fd].watchers == hidden)
+    descriptors[hidden->fd].internal = false;
+}
+
+void io_table::check_own_descriptors() {
+  for (const descriptor& entry : descriptors) {
+    if (entry.internal && internal_fd::of(entry.watchers).descriptor().is_lost())
+      chores_.add(chore::rebuild);
+  }
+}
+
+void io_table::apply_changes(backend::poller& poller, const sys::owned_fd& unlisted) {
   while (has_changes()) {
     const int fd = first_changed_;
     descriptor& entry = descriptors[fd];
@@ -240,12 +262,10 @@ bool io_table::apply_changes() {
     entry.wanted = wanted;
     entry.changed = entry.fresh = false;
     if (!differs && !fresh) continue;
-    // The wake pipe's write end is the one descriptor of the core's that is not in this table.
-    const bool is_own = fd == owner_.wake_pipe.get() && wanted && owner_.wake_pipe.is_still_ours();
+    const bool is_own = fd == unlisted.get() && wanted && unlisted.is_still_ours();
     if (const int error = is_own ? EBADF : poller.change(fd, fresh)) [[unlikely]]
       broken(fd, error);
   }
-  return poller.wants_flush && poller.flush();
 }
 
 void io_table::resubmit_all() {
@@ -262,10 +282,8 @@ void io_table::visit(const visitor& each) const {
     for (ev_io* watcher = entry.watchers; watcher; watcher = next_in_chain(watcher))
       each(kind::io, watcher);
   }
-  for (keyed_lists::handle position = 1; crowds_ && position <= crowds_->last_handle();
-       ++position) {
-    if (void* watcher = crowds_->item(position)) each(kind::io, watcher);
-  }
+  if (crowds_)
+    crowds_->for_each([&](keyed_lists::handle, void* watcher) { each(kind::io, watcher); });
 }
 
 void io_table::verify() const {
@@ -292,15 +310,11 @@ void io_table::verify() const {
   require(changed == 0, "every changed descriptor is listed");
   if (!crowds_) return;
   crowds_->verify();
-  for (keyed_lists::handle position = 1; position <= crowds_->last_handle(); ++position) {
-    const auto* watcher = as<ev_io>(crowds_->item(position));
-    require(!watcher || (watcher->active == position &&
-                         crowd_key(watcher->fd, 0) >> 2 == crowds_->key(position) >> 2),
+  crowds_->for_each([&](keyed_lists::handle position, void* item) {
+    const auto* watcher = as<ev_io>(item);
+    require(watcher->active == position && watcher->fd == fd_in(crowds_->key(position)),
             "a started ev_io is active and keeps its descriptor");
-  }
+  });
 }
-
-void start(loop& owner, ev_io* watcher) { owner.io.start(watcher); }
-void stop(loop& owner, ev_io* watcher) { owner.io.stop(watcher); }
 
 }  // namespace evloom::core

@@ -1,0 +1,20 @@
+// The loop's own watchers. They hold no reference, and the program never sees them. All have
+// run_hidden as their callback, and their handler in `data`.
+#pragma once
+
+#include "core/base/watcher.hpp"
+
+namespace evloom::core {
+
+struct loop;
+
+using hidden_handler = void (*)(loop& owner, ev_watcher* watcher, int revents);
+void run_hidden(struct ev_loop* owner, ev_watcher* watcher, int revents);
+
+inline bool is_hidden(const ev_watcher* watcher) { return watcher->cb == run_hidden; }
+
+inline void init_hidden(ev_watcher* watcher, hidden_handler handler, int priority = EV_MAXPRI) {
+  *watcher = {0, 0, priority, reinterpret_cast<void*>(handler), run_hidden};
+}
+
+}  // namespace evloom::core
