@@ -13,6 +13,7 @@ add_script_test(switches ${PROJECT_SOURCE_DIR}/include)
 # A sanitizer adds its own symbols and libraries.
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT EVLOOM_SANITIZE)
   add_script_test(library $<TARGET_FILE:ev> $<TARGET_FILE:ev_static>)
+  add_script_test(layer-check ${PROJECT_SOURCE_DIR}/scripts/check-layers)
 endif()
 
 # Never built: it gives editors and clang-tidy the flags for these files.
