@@ -17,17 +17,17 @@ class spill_lists {
  public:
   bool empty() const { return count_ == 0; }
 
-  void add(ev_watcher* watcher, int events, unsigned level);
+  [[gnu::cold]] void add(ev_watcher* watcher, int events, unsigned level);
   // Each is false for a watcher that is not here. It may have been spilled on another loop.
-  bool find(const ev_watcher* watcher, int& events) const;
-  bool remove(ev_watcher* watcher, int& events);
+  [[gnu::cold]] bool find(const ev_watcher* watcher, int& events) const;
+  [[gnu::cold]] bool remove(ev_watcher* watcher, int& events);
   // The newest at this level, or null.
-  ev_watcher* pop(unsigned level, int& events);
+  [[gnu::cold]] ev_watcher* pop(unsigned level, int& events);
 
   // Moves the held events to their priorities.
   void release_held();
   uint32_t count_at(unsigned level) const;
-  void verify() const;
+  [[gnu::cold]] void verify() const;
 
  private:
   static constexpr unsigned capacity = 16;

@@ -44,14 +44,14 @@ struct error_record {
 };
 
 [[gnu::cold, gnu::noinline]] error_record record_error(ev_watcher* watcher, event_note note);
-size_t describe(const error_record& error, char* text, size_t size);
+[[gnu::cold]] size_t describe(const error_record& error, char* text, size_t size);
 
 // Tells the hook, or else stderr.
-void announce(struct ev_loop* owner, const error_record& error);
+[[gnu::cold]] void announce(struct ev_loop* owner, const error_record& error);
 void set_error_hook(evx_error_cb hook);
 
 // Why a loop was not created.
-void announce_creation_error(cause failure, int errnum, unsigned backends);
+[[gnu::cold]] void announce_creation_error(cause failure, int errnum, unsigned backends);
 error_record last_creation_error();
 
 using syserr_hook = void (*)(const char* message);

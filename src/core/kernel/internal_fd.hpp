@@ -11,10 +11,10 @@ class internal_fd {
   static internal_fd& of(ev_io* watcher) { return *reinterpret_cast<internal_fd*>(watcher); }
 
   // Takes the result of the call that opened it. Returns 0 or an errno value.
-  [[nodiscard]] int open(loop& owner, int opened, hidden_handler handler);
+  [[nodiscard, gnu::cold]] int open(loop& owner, int opened, hidden_handler handler);
   // The same, after descriptor() has been opened in some other way.
-  [[nodiscard]] int watch(loop& owner, hidden_handler handler, int events);
-  void close(loop& owner);
+  [[nodiscard, gnu::cold]] int watch(loop& owner, hidden_handler handler, int events);
+  [[gnu::cold]] void close(loop& owner);
 
   // For the handler: false, with a rebuild asked for, if the number is no longer the loop's.
   bool is_usable(loop& owner);

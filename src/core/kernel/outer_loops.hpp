@@ -1,6 +1,8 @@
 // Who else waits on this loop's descriptor: loops of ours that embed it, and perhaps a foreign one.
 #pragma once
 
+#include <utility>
+
 #include "core/base/linked_list.hpp"
 
 namespace evloom::core {
@@ -30,6 +32,10 @@ class outer_loops {
   void add(outer_link& link) { links_.add(link); }
   static void remove(outer_link& link) { link_list::remove(link); }
   void note_descriptor_given_out() { descriptor_given_out_ = true; }
+
+  // A program that asks for the timeout does so before each of its waits.
+  void note_timeout_asked() { timeout_asked_ = true; }
+  bool take_timeout_asked() { return std::exchange(timeout_asked_, false); }
 
   bool embed_it() const { return !links_.empty(); }
   // The program has the descriptor, and may wait on it whenever ev_run has returned.
@@ -61,6 +67,7 @@ class outer_loops {
 
   link_list links_;
   bool descriptor_given_out_ = false;
+  bool timeout_asked_ = false;
 };
 
 }  // namespace evloom::core

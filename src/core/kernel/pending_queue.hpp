@@ -39,7 +39,7 @@ class pending_queue {
 
   // Replaces the watcher's event, if it has one, and keeps its bits.
   void requeue(ev_watcher* watcher, int events, event_note note, bool held);
-  void release_held();
+  [[gnu::cold]] void release_held();
 
   // Takes event after event, clears its watcher's `pending`, and passes it to `invoke`, which may
   // do anything to the queue once it has read the event.
@@ -73,7 +73,7 @@ class pending_queue {
   // Returns the bits that were pending.
   int withdraw(ev_watcher* watcher) { return watcher->pending ? remove(watcher) : 0; }
   // An error must not reach a watcher that has since been started successfully.
-  void withdraw_failure(ev_watcher* watcher);
+  [[gnu::cold]] void withdraw_failure(ev_watcher* watcher);
 
   bool may_have_ready() const { return occupied_ != 0; }
   bool has_held() const { return has_held_; }
@@ -87,8 +87,8 @@ class pending_queue {
     return find(watcher) || (is_spilled(watcher) && !spills_.empty());
   }
 
-  void shuffle(uint64_t& random_state);
-  void verify() const;
+  [[gnu::cold]] void shuffle(uint64_t& random_state);
+  [[gnu::cold]] void verify() const;
 
  private:
   static constexpr unsigned spilled_bit = 1U << 7;

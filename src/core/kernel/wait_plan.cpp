@@ -15,7 +15,7 @@ constexpr wait_orders sleep_without_timeout{sys::forever};
 
 }  // namespace
 
-wait_orders wait_plan::decide(const wait_inputs& inputs) {
+[[gnu::flatten]] wait_orders wait_plan::decide(const wait_inputs& inputs) {
   const double now = inputs.now;
   const double deadline = inputs.deadline;
   // Go on repairing the bounds between polls, rather than wake up for nothing again and again.

@@ -4,6 +4,6 @@
 namespace evloom::core {
 
 // The flags that a loop gets when the program asks for `flags`.
-unsigned apply_environment(unsigned flags);
+[[gnu::cold]] unsigned apply_environment(unsigned flags);
 
 }  // namespace evloom::core

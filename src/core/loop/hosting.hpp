@@ -12,8 +12,8 @@ namespace evloom::core {
 // Puts all interest into the kernel. Returns true if there is work that the descriptor does not
 // show. That is enough for an embedded loop, which always counts as asleep.
 bool prepare_for_outside_wait(loop& owner);
-// The same, and senders write to the descriptor until the loop next polls.
-[[gnu::noinline]] bool hand_over(loop& owner);
+// At the end of ev_run, if the program has the descriptor.
+[[gnu::noinline]] void return_to_host(loop& owner);
 
 // evx_backend_fd and evx_next_timeout.
 int descriptor_for_host(loop& owner);

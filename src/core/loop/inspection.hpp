@@ -7,8 +7,9 @@ namespace evloom::core {
 
 evx_watcher_info describe_watcher(const loop& owner, kind type, ev_watcher* watcher);
 // evx_walk.
-void walk(loop& owner, void (*visit)(void* context, const evx_watcher_info* info), void* context);
+[[gnu::cold]] void walk(loop& owner, void (*visit)(void* context, const evx_watcher_info* info),
+                        void* context);
 // Aborts if an invariant is broken.
-void verify(loop& owner);
+[[gnu::cold]] void verify(loop& owner);
 
 }  // namespace evloom::core

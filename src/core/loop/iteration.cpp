@@ -144,7 +144,7 @@ int remaining_work(const loop& owner) {
 
 }  // namespace
 
-[[gnu::flatten]] int run(loop& owner, int flags) {
+int run(loop& owner, int flags) {
   owner.run.enter();
   const bool once = flags & (EVRUN_NOWAIT | EVRUN_ONCE);
   if (!once && owner.run.begins_first_free_run()) [[unlikely]]
@@ -161,7 +161,7 @@ int remaining_work(const loop& owner) {
     iterate(owner, !(flags & EVRUN_NOWAIT));
   } while (!once && !owner.run.is_breaking() && remaining_work(owner));
   if (owner.outer.may_be_foreign()) [[unlikely]]
-    hand_over(owner);
+    return_to_host(owner);
   owner.run.leave();
   return remaining_work(owner);
 }

@@ -6,10 +6,10 @@
 namespace evloom::core {
 
 // Both return null after announcing why.
-struct ev_loop* create_loop(unsigned flags);
+[[gnu::cold]] struct ev_loop* create_loop(unsigned flags);
 // `equip` starts what the default loop has of its own, and returns 0 or an errno value.
-struct ev_loop* create_default_loop(unsigned flags, int (*equip)(loop& owner));
-void destroy_loop(loop& owner);
+[[gnu::cold]] struct ev_loop* create_default_loop(unsigned flags, int (*equip)(loop& owner));
+[[gnu::cold]] void destroy_loop(loop& owner);
 
 void set_creation_hooks(const evx_creation_hooks* hooks, void* context);
 

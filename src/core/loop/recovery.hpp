@@ -6,7 +6,7 @@
 
 namespace evloom::core {
 
-[[gnu::noinline]] void do_chores(loop& owner);
+[[gnu::cold, gnu::noinline]] void do_chores(loop& owner);
 
 // Does the chores, and hands the changed descriptors to the poller. Returns true if that has
 // results without waiting.

@@ -68,17 +68,17 @@ double time_to_next_deadline(loop& owner) {
   return deadline < never ? std::max(deadline - owner.clock.now(), 0.0) : sys::forever;
 }
 
-double plan_timeout(loop& owner, int attempt) {
+double plan_timeout(loop& owner, double deadline, int attempt) {
   const double last_poll = owner.clock.now();
   update_time(owner);
   const double now = owner.clock.now();
   owner.instruments.begin_timed_wait(now);
   // A clock step can have failed a watcher.
   if (owner.pending.has_held()) return 0;
-  if (next_deadline(owner) < now && !owner.plan.collects()) return 0;
+  if (deadline < now && !owner.plan.collects()) return 0;
 
   const bool is_exact = tighten_deadlines(owner, attempt == 0 ? few_repairs : many_repairs);
-  const double deadline = next_deadline(owner);
+  deadline = next_deadline(owner);
   const wait_orders orders = owner.plan.decide({
       .now = now,
       .last_poll = last_poll,

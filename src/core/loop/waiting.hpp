@@ -13,7 +13,7 @@ inline constexpr double impaired_wait_seconds = 0.02;
 [[gnu::noinline]] double next_deadline_besides_timers(loop& owner);
 
 // Nothing is due before this, and it is at most `never`.
-inline double next_deadline(loop& owner) {
+[[gnu::always_inline]] inline double next_deadline(loop& owner) {
   owner.timers.settle();
   const double deadline = owner.timers.size() ? std::min(owner.timers.bound(), never) : never;
   if (!owner.extensions.any_with(duty::keep_deadlines) && !owner.chores.any()) [[likely]]
@@ -25,22 +25,23 @@ inline double next_deadline(loop& owner) {
 double time_to_next_deadline(loop& owner);
 
 // Reads the clock and asks the plan. It may set the alarm, and sleep for a collect interval.
-[[gnu::noinline]] double plan_timeout(loop& owner, int attempt);
+[[gnu::noinline]] double plan_timeout(loop& owner, double deadline, int attempt);
 
 // The timeout for the next wait. If it is not 0, senders have been told that the loop sleeps.
 [[gnu::always_inline]] inline double begin_wait(loop& owner, bool may_block, int attempt) {
   owner.plan.begin_attempt();
   wake_word& word = owner.wake.word();
   if (!may_block || word.is_raised() || owner.pending.has_held()) return 0;
+  const double deadline = next_deadline(owner);
   const bool alarm_serves =
       !owner.paths.read_clock_first() &&
-      owner.plan.can_rely_on(owner.poller.alarm(), next_deadline(owner), owner.clock.now());
-  const double timeout = alarm_serves ? sys::forever : plan_timeout(owner, attempt);
+      owner.plan.can_rely_on(owner.poller.alarm(), deadline, owner.clock.now());
+  const double timeout = alarm_serves ? sys::forever : plan_timeout(owner, deadline, attempt);
   return timeout != 0 && word.begin_sleep() ? timeout : 0;
 }
 
 // Queues what a wait has found. Returns true if the alarm rang.
-inline bool collect_results(loop& owner) {
+[[gnu::always_inline]] inline bool collect_results(loop& owner) {
   const bool alarm_rang = owner.poller.collect();
   if (alarm_rang) owner.plan.note_alarm(owner.poller.take_alarm());
   owner.poller.requests_repair();

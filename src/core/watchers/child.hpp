@@ -8,7 +8,7 @@ namespace evloom::core {
 
 // Makes the loop handle SIGCHLD, as the default loop always does. Returns 0 or an errno value.
 [[nodiscard]] int handle_sigchld(loop& owner);
-void start(loop& owner, ev_child* watcher);
-void stop(loop& owner, ev_child* watcher);
+[[gnu::cold]] void start(loop& owner, ev_child* watcher);
+[[gnu::cold]] void stop(loop& owner, ev_child* watcher);
 
 }  // namespace evloom::core

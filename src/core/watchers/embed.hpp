@@ -13,7 +13,7 @@ struct loop_driver {
   bool (*prepare_for_outside_wait)(loop& inner);
 };
 
-void start(loop& owner, ev_embed* watcher, loop_driver driver);
-void stop(loop& owner, ev_embed* watcher);
+[[gnu::cold]] void start(loop& owner, ev_embed* watcher, loop_driver driver);
+[[gnu::cold]] void stop(loop& owner, ev_embed* watcher);
 
 }  // namespace evloom::core

@@ -5,8 +5,8 @@
 
 namespace evloom::core {
 
-void start(loop& owner, ev_signal* watcher);
-void stop(loop& owner, ev_signal* watcher);
+[[gnu::cold]] void start(loop& owner, ev_signal* watcher);
+[[gnu::cold]] void stop(loop& owner, ev_signal* watcher);
 // Queues one signal's watchers, which also settles an uncollected delivery.
 void queue_signal(loop& owner, int signum);
 

@@ -5,8 +5,8 @@
 
 namespace evloom::core {
 
-void start(loop& owner, ev_stat* watcher);
-void stop(loop& owner, ev_stat* watcher);
+[[gnu::cold]] void start(loop& owner, ev_stat* watcher);
+[[gnu::cold]] void stop(loop& owner, ev_stat* watcher);
 // Updates `attr`. False if the kernel gave no clear answer, so that it must be asked again.
 bool refresh(ev_stat* watcher);
 
