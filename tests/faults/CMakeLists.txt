@@ -43,7 +43,7 @@ endif()
 
 set(beyond_the_models
   # These need inotify, signalfd, or the notice of a raw clone.
-  paths.changes_that_keep_the_size paths.a_folder_gains_and_loses_an_entry
+  mounts.* paths.changes_that_keep_the_size paths.a_folder_gains_and_loses_an_entry
   paths.stopping_one_leaves_those_that_share_its_files
   paths.changed_while_the_loop_was_between_queues own_descriptors.a_child_steals_no_event
   signals.signalfd_leaves_an_earlier_block_in_place own_descriptors.a_fork_that_bypasses_libc

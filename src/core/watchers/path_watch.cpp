@@ -28,15 +28,18 @@ uint32_t name_selector(const char* name) {
   return hash | 2;
 }
 
-// Whether every change goes through this kernel's VFS, which is where inotify sits.
-bool gives_notice(const char* path) {
+// Which changes go through this kernel's VFS, which is where inotify sits. An overlay's files also
+// change when those of its layers do, and only the layer's own inode is told of that.
+enum class notice { of_all, of_all_but_layers, unreliable };
+
+notice notice_on(const char* path) {
+  constexpr uint32_t overlayfs = 0x794c7630;
   static constexpr uint32_t local_file_systems[] = {
       0xef53,      // ext2, ext3, ext4
       0x58465342,  // xfs
       0x9123683e,  // btrfs
       0x01021994,  // tmpfs
       0x858458f6,  // ramfs
-      0x794c7630,  // overlayfs
       0xf2f52010,  // f2fs
       0x2fc12fc1,  // zfs
       0xca451a4e,  // bcachefs
@@ -51,11 +54,12 @@ bool gives_notice(const char* path) {
       0xe0f5e1e2,  // erofs
   };
   struct statfs info {};
-  if (statfs(path, &info) != 0) return false;
+  if (statfs(path, &info) != 0) return notice::unreliable;
+  const auto type = static_cast<uint32_t>(info.f_type);
   for (const uint32_t magic : local_file_systems) {
-    if (static_cast<uint32_t>(info.f_type) == magic) return true;
+    if (type == magic) return notice::of_all;
   }
-  return false;
+  return type == overlayfs ? notice::of_all_but_layers : notice::unreliable;
 }
 
 }  // namespace
@@ -74,6 +78,8 @@ class path_notifier::walk {
     begin_at(*rest_ == '/' ? '/' : '.');
     while (result_ != coverage::partial && step()) {
     }
+    // A container's root is an overlay. Merely passing through it, to a volume, needs no polling.
+    if (result_ == coverage::complete && is_on_overlay_) result_ = coverage::blind;
     return has_gap_ ? coverage::partial : result_;
   }
 
@@ -115,7 +121,10 @@ class path_notifier::walk {
   }
 
   void check_file_system() {
-    if (result_ == coverage::complete && !gives_notice(directory_)) result_ = coverage::blind;
+    if (result_ != coverage::complete) return;
+    const notice given = notice_on(directory_);
+    is_on_overlay_ = given == notice::of_all_but_layers;
+    if (given == notice::unreliable) result_ = coverage::blind;
   }
 
   // Watches the parent of directory_, which is cut at `slash`, for events about that name.
@@ -196,6 +205,7 @@ class path_notifier::walk {
   path_notifier& notifier_;
   watched_path& path_;
   coverage result_ = coverage::complete;
+  bool is_on_overlay_ = false;
   // Whether the last inode could not be watched, and whether any could not.
   bool was_denied_ = false;
   bool has_gap_ = false;

@@ -1,5 +1,6 @@
 #include "core/watchers/stat.hpp"
 
+#include "core/watchers/mount_watch.hpp"
 #include "core/watchers/path_watch.hpp"
 #include "core/watchers/timer.hpp"
 
@@ -29,6 +30,9 @@ bool same_status(const struct stat& one, const struct stat& other) {
          one.st_uid == other.st_uid && one.st_gid == other.st_gid && one.st_rdev == other.st_rdev &&
          one.st_size == other.st_size;
 }
+
+// No notice tells of a chdir, so such a path is polled, and resolved afresh each time.
+bool is_relative(const watched_path& path) { return path.watcher->path[0] != '/'; }
 
 // The timer is always active, so that beginning to poll needs no memory.
 void set_polling(loop& owner, ev_stat* watcher, bool polling) {
@@ -73,10 +77,13 @@ class stat_watchers final : public extension {
 
  private:
   void route(watched_path& path) {
+    const bool sees_mounts =
+        !(owner_.flags & EVFLAG_NOINOTIFY) && mounts_.watch(owner_, on_mount_notice);
     const coverage result = notifier_.watch(owner_, path, on_notice);
     // The next poll tries again.
-    path.rerouted = result == coverage::partial;
-    set_polling(owner_, path.watcher, result != coverage::complete);
+    path.rerouted = result == coverage::partial || !sees_mounts;
+    set_polling(owner_, path.watcher,
+                result != coverage::complete || !sees_mounts || is_relative(path));
   }
 
   void poll_until_answered(watched_path& path) {
@@ -99,7 +106,10 @@ class stat_watchers final : public extension {
   static void on_timer(loop& owner, ev_watcher* timer, int /*revents*/) {
     stat_watchers& self = *owner.extensions.find<stat_watchers>();
     auto* watcher = enclosing<ev_stat>(timer, offsetof(ev_stat, timer));
-    if (watched_path* path = self.paths_.find(base(watcher))) self.look(*path);
+    watched_path* path = self.paths_.find(base(watcher));
+    if (!path) return;
+    path->rerouted |= is_relative(*path);
+    self.look(*path);
   }
 
   static void on_notice(loop& owner, ev_watcher* /*watcher*/, int revents) {
@@ -116,9 +126,23 @@ class stat_watchers final : public extension {
     for (watched_path* path : self.paths_) self.poll_until_answered(*path);
   }
 
+  static void on_mount_notice(loop& owner, ev_watcher* /*watcher*/, int revents) {
+    stat_watchers& self = *owner.extensions.find<stat_watchers>();
+    if (revents & EV_ERROR) {
+      self.mounts_.close(owner);
+      for (watched_path* path : self.paths_) self.poll_until_answered(*path);
+    } else if (self.mounts_.take_notice(owner)) {
+      for (watched_path* path : self.paths_) {
+        path->rerouted = true;
+        self.look(*path);
+      }
+    }
+  }
+
   // Forgets the kernel's watches, and leaves them as they are.
   void close_descriptors() override {
     notifier_.close(owner_);
+    mounts_.close(owner_);
     for (watched_path* path : paths_) notifier_.unwatch(owner_, *path);
   }
 
@@ -147,6 +171,7 @@ class stat_watchers final : public extension {
 
   roster<watched_path> paths_;
   path_notifier notifier_;
+  mount_notifier mounts_;
 };
 
 }  // namespace
