@@ -12,6 +12,27 @@ function(evloom_gtest name)
   target_compile_options(${name} PRIVATE ${EVLOOM_TEST_OPTIMISATION})
 endfunction()
 
+# Adds NAME_readiness and NAME_io_uring. The second is skipped where libevloom can have no ring,
+# because it would fall back and pass on readiness.
+function(evloom_engine_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "COMMAND;LABELS;ENVIRONMENT")
+  list(POP_FRONT arg_COMMAND program)
+  if(TARGET ${program})
+    set(program $<TARGET_FILE:${program}>)
+  endif()
+  add_test(NAME ${name}_readiness COMMAND ${program} ${arg_COMMAND})
+  if(EVLOOM_CXX_IO_URING AND EVLOOM_CXX_URING_IS_RECENT)
+    add_test(NAME ${name}_io_uring COMMAND needs_ring ${program} ${arg_COMMAND})
+  else()
+    add_test(NAME ${name}_io_uring COMMAND sh -c "exit 77")
+  endif()
+  foreach(engine IN ITEMS readiness io_uring)
+    set(environment EVLOOM_ENGINE=${engine} ${arg_ENVIRONMENT})
+    set_tests_properties(${name}_${engine} PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77
+      LABELS "${arg_LABELS}" ENVIRONMENT "${environment}")
+  endforeach()
+endfunction()
+
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
 foreach(suite IN LISTS suites)
   cmake_path(GET suite PARENT_PATH folder)

@@ -24,17 +24,11 @@ endif()
 
 find_package(Python3 COMPONENTS Interpreter)
 
-foreach(engine IN ITEMS readiness io_uring)
-  add_test(NAME cxx_${engine} COMMAND cxx_tests)
-  set_tests_properties(cxx_${engine} PROPERTIES
-    ENVIRONMENT EVLOOM_ENGINE=${engine} LABELS threads TIMEOUT 180)
-  if(Python3_FOUND AND TARGET echo)
-    add_test(NAME cxx_examples_${engine} COMMAND Python3::Interpreter -B
-      ${CMAKE_CURRENT_SOURCE_DIR}/examples_test.py $<TARGET_FILE_DIR:echo>)
-    set_tests_properties(cxx_examples_${engine} PROPERTIES
-      ENVIRONMENT EVLOOM_ENGINE=${engine} TIMEOUT 180)
-  endif()
-endforeach()
+evloom_engine_test(cxx LABELS threads COMMAND cxx_tests)
+if(Python3_FOUND AND TARGET echo)
+  evloom_engine_test(cxx_examples COMMAND Python3::Interpreter -B
+    ${CMAKE_CURRENT_SOURCE_DIR}/examples_test.py $<TARGET_FILE_DIR:echo>)
+endif()
 
 if(Python3_FOUND)
   add_test(NAME cxx_headers COMMAND Python3::Interpreter -B
