@@ -124,7 +124,7 @@ class monitor {
     // The observer's destructor keeps a process from ending until this is said.
     if (shared_.forked || !is_running(first) || has_no_session(first))
       return " " + no_loop +
-             " in evloom's sight: it does not use libev, has its own copy built in, or runs a "
+             " in evloom's sight: it does not use libev, has its own copy, or runs a "
              "program that is static, setuid or given a new environment";
     return " does not use libev, or has its own copy built in: it " + no_loop;
   }

@@ -52,6 +52,13 @@ target_link_options(evloom_observed_ev PRIVATE
 target_link_libraries(evloom_observed_ev PRIVATE
   evloom_observer ${EVLOOM_BACKEND_LIBRARIES} Threads::Threads)
 
+if(EVLOOM_INSTALL)
+  # Release 1.0 has a link to the plain library here, whose time could make it pass for up to date.
+  install(CODE "set(folder [[${CMAKE_INSTALL_LIBDIR}/evloom]])" CODE [[
+    get_filename_component(folder "${folder}" ABSOLUTE BASE_DIR "${CMAKE_INSTALL_PREFIX}")
+    file(REMOVE "$ENV{DESTDIR}${folder}/libev.so.4")]])
+endif()
+
 foreach(library IN ITEMS evloom_observer evloom_guide evloom_observed_ev)
   set_target_properties(${library} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/lib/evloom>

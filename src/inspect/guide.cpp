@@ -87,22 +87,26 @@ size_t read_command_line(char* bytes, size_t room) {
   return size;
 }
 
-// The name that was executed, which the process is called after, unless that was a script's or the
-// loader was run as a command.
-const char* executable_name() {
-  const auto identify = [](const char* path, struct statx& status) {
-    return syscall(SYS_statx, AT_FDCWD, path, 0, STATX_INO, &status) == 0;
+constexpr char running_file[] = "/proc/self/exe";
+
+bool is_running_file(const char* path) {
+  const auto identify = [](const char* file, struct statx& status) {
+    return syscall(SYS_statx, AT_FDCWD, file, 0, STATX_INO, &status) == 0;
   };
-  const auto* executed = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
   static struct statx named, running;
-  const bool same = identify(executed, named) && identify("/proc/self/exe", running) &&
-                    named.stx_ino == running.stx_ino &&
-                    named.stx_dev_major == running.stx_dev_major &&
-                    named.stx_dev_minor == running.stx_dev_minor;
-  if (same) return executed;
+  return identify(path, named) && identify(running_file, running) &&
+         named.stx_ino == running.stx_ino && named.stx_dev_major == running.stx_dev_major &&
+         named.stx_dev_minor == running.stx_dev_minor;
+}
+
+// The process is called after it, so the name that was executed is best. But that may be a
+// script's, and the file may have been replaced since, or have no name.
+const char* executable_name() {
+  const auto* executed = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
+  if (is_running_file(executed)) return executed;
   static char path[PATH_MAX];
-  syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", path, sizeof path - 1);
-  return path;
+  syscall(SYS_readlinkat, AT_FDCWD, running_file, path, sizeof path - 1);
+  return is_running_file(path) ? path : running_file;
 }
 
 // main's arguments would lack the loader's own, if that was run as a command.

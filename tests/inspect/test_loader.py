@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -123,6 +124,12 @@ class Loader(Case):
         preload = self.launch(self.plain, "x").stdout.splitlines()[1]
         lines = self.launch(self.scratch / "alias", "", "a b", "x" * 5000).stdout.splitlines()
         self.assertEqual(lines, ["alias", preload, str(event), f"<><a b><{'x' * 5000}>"])
+
+    def test_a_program_without_a_name(self):
+        copy = shutil.copy(self.with_rpath, self.scratch)
+        script = "import os, sys; fd = os.open(p := sys.argv[1], 0); os.unlink(p); "
+        script += "os.execve(fd, [p], os.environ)"
+        self.assert_observed(sys.executable, "-c", script, copy)
 
     def test_the_interpreter_of_a_script(self):
         script = self.scratch / "script"
