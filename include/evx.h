@@ -3,7 +3,8 @@
  * These functions are in libev.so.4 and libev.a. Like the ev_* functions, those that take a loop
  * must be called from the thread that currently uses that loop.
  *
- * A structure that starts with `size` may gain members at its end. Set `size` to its sizeof.
+ * A structure that starts with `size` may gain members at its end. Set `size` to its sizeof. The
+ * library touches nothing beyond it, and takes a function that lies there to be NULL.
  */
 #ifndef EVX_H_
 #define EVX_H_
@@ -48,7 +49,10 @@ void evx_set_error_cb(evx_error_cb hook) EV_NOEXCEPT;
 
 /* A descriptor that is readable while the loop has events to collect, or -1 if the backend has
  * none (poll and select). It stays the loop's. The loop replaces it on rare occasions, such as a
- * fork, so ask again before each wait. */
+ * fork, so ask again before each wait.
+ * Inside ev_run, having asked costs nothing. Between runs the loop keeps the descriptor truthful,
+ * so a send then costs a write. To learn only whether there is a descriptor, test
+ * ev_backend(loop) & ev_embeddable_backends(). */
 int evx_backend_fd(struct ev_loop* loop) EV_NOEXCEPT;
 
 /* Hands outstanding changes to the kernel and returns the seconds until the loop must run again:
@@ -95,13 +99,14 @@ typedef struct evx_counters {
   uint64_t callbacks;
   uint64_t errors;
   /* Seconds spent in waits that were allowed to block. Timing every wait costs a little, so it is
-   * complete only from the first evx_read_counters or evx_set_observer on. */
+   * complete only from the first evx_read_counters on, and while there is an observer. */
   ev_tstamp waited;
   /* How far past its deadline the earliest timer was when timers last fell due, and the worst. */
   ev_tstamp lag;
   ev_tstamp worst_lag;
 } evx_counters;
 
+/* Lowers `size` to the number of bytes that it filled, if the library knows fewer members. */
 void evx_read_counters(struct ev_loop* loop, evx_counters* counters) EV_NOEXCEPT;
 
 /* Any member may be NULL. All are called on the loop's thread, outside the release and acquire
@@ -146,6 +151,7 @@ void evx_set_creation_hooks(const evx_creation_hooks* hooks, void* context) EV_N
  * first. The same seed gives the same choices. */
 void evx_shuffle(struct ev_loop* loop, uint64_t seed) EV_NOEXCEPT;
 
+/* For a member that is NULL, the system's clock and a real sleep stand in. */
 typedef struct evx_clock {
   size_t size;
   /* Seconds on the clock of timers, which never goes back, and on that of periodics and ev_now. */

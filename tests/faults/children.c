@@ -1,4 +1,6 @@
 /* Children belong to the process too, and each status exists only once. */
+#include <sys/prctl.h>
+
 #include "kit/probe.h"
 
 static void expect_status(probe* watcher, pid_t child, int status) {
@@ -231,4 +233,29 @@ FAULT(children, reported_on_one_loop_before_the_start_on_another, every_backend)
       CHECK_EQ(watcher->events, 1);
     }
   }
+}
+
+/* The pid is no child at the start, so among many such it is asked only in a later search. */
+FAULT(children, adopted_after_the_start_and_hidden_by_an_unwatched_zombie, every_backend) {
+  NEED(!prctl(PR_SET_CHILD_SUBREAPER, 1));
+  struct ev_loop* loop = new_loop(0);
+  spawn_zombie(9);
+  int news[2];
+  NEED(!pipe(news));
+  const pid_t parent = fork_child();
+  if (parent == 0) {
+    const pid_t own = fork();
+    if (own == 0) alarm(60), pause();
+    _exit(write(news[1], &own, sizeof own) < 0 || pause());
+  }
+  pid_t grandchild = 0;
+  NEED(read(news[0], &grandchild, sizeof grandchild) > 0 && grandchild > 0);
+  /* No process has a number this high. */
+  for (int i = 0; i < 100; i++) watch_child(loop, 5000000 + i);
+  probe* watcher = watch_child(loop, grandchild);
+  kill(parent, SIGKILL);
+  NEED(waitpid(parent, NULL, 0) == parent);
+  kill(grandchild, SIGKILL);
+  expect_status(watcher, grandchild, SIGKILL);
+  expect_sleep(loop);
 }

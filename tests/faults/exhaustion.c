@@ -381,3 +381,40 @@ FAULT(exhaustion, more_kinds_of_pending_event_than_fit_without_memory, once) {
     CHECK(watchers[i]->revents & (i % 10 ? 1 << i % 24 : EV_ERROR));
   }
 }
+
+/* Without memory, pending watchers are linked through themselves: by distance where they are close
+ * to each other, and by address where they are not. */
+FAULT(exhaustion, events_withdrawn_in_any_order_from_watchers_near_and_far, once) {
+  enum { per_place = 40, count = 3 * per_place };
+  static probe in_data[per_place];
+  probe on_stack[per_place];
+  probe* places[] = {in_data, on_stack, malloc(sizeof on_stack)};
+  NEED(places[2]);
+  use_metered_heap();
+  struct ev_loop* loop = new_loop(0);
+  const probe* model = new_probe(loop, EV_CHECK);
+  heap.budget = 0;
+  for (unsigned seed = 1; seed <= 50; seed++) {
+    note("seed %u", seed);
+    unsigned state = seed;
+    probe* all[count];
+    int used[COUNT(places)] = {0}, bits[count], pending = count;
+    for (int i = 0, place = 0; i < count; i++) {
+      if (rand_r(&state) % 4 == 0) place = rand_r(&state) % COUNT(places);
+      while (used[place] == per_place) place = (place + 1) % COUNT(places);
+      *(all[i] = &places[place][used[place]++]) = *model;
+      ev_feed_event(loop, all[i], bits[i] = rand_r(&state) % 2 ? EV_CUSTOM : EV_CHECK);
+    }
+    for (int step = 0; step < count; step++) {
+      const int i = rand_r(&state) % count;
+      CHECK_EQ(ev_clear_pending(loop, all[i]), bits[i]);
+      pending -= bits[i] != 0;
+      bits[i] = 0;
+      CHECK_EQ(ev_pending_count(loop), pending);
+      ev_verify(loop);
+    }
+    ev_invoke_pending(loop);
+    for (int i = 0; i < count; i++) CHECK_EQ(all[i]->events ? all[i]->revents : 0, bits[i]);
+  }
+  free(places[2]);
+}

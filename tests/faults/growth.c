@@ -142,6 +142,28 @@ FAULT(growth, one_bad_descriptor_among_many, kernel_backends) {
   expect_flat(one_bad_descriptor, 10000);
 }
 
+static double stop_after_a_change_of_descriptor(int count) {
+  closefrom(3);
+  gather(EV_IO, count);
+  for (int i = 1; i < count; i++) ev_io_set(&crowd[i].as.io, eventfd(0, 0), EV_READ);
+  start_crowd();
+  ev_io* last = &crowd[count - 1].as.io;
+  const int home = last->fd;
+  const double since = cpu();
+  for (int i = 0; i < rounds; i++) {
+    ev_io_set(last, crowd[0].as.io.fd, EV_READ);
+    ev_io_stop(loop, last);
+    ev_io_set(last, home, EV_READ);
+    ev_io_start(loop, last);
+  }
+  return disperse(since, rounds);
+}
+
+FAULT(growth, stopping_an_io_watcher_whose_descriptor_was_changed, once) {
+  need_fds(10100);
+  expect_flat(stop_after_a_change_of_descriptor, 10000);
+}
+
 static double one_due(int count) {
   gather(crowd_type, count);
   start_crowd();
@@ -203,6 +225,11 @@ FAULT(growth, one_child_among_many, once) {
   }
 }
 
+FAULT(growth, one_child_among_many_behind_an_unwatched_zombie, once) {
+  spawn_zombie(0);
+  expect_flat(one_child, 20000);
+}
+
 FAULT(growth, one_child_among_many_behind_that_of_a_resting_loop, once) {
   watch_child(new_loop(0), spawn_zombie(0));
   expect_flat(one_child, 20000);
@@ -250,7 +277,7 @@ static double refusals(int count) {
   heap.budget = 0;
   const double since = cpu();
   for (int i = 0; i < count; i++) start(&crowd[i]);
-
+  for (int i = 0; i < count; i += 2) stop(&crowd[i]);
   ev_run(loop, EVRUN_NOWAIT);
   heap.budget = unlimited;
   return disperse(since, count);

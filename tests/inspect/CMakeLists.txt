@@ -1,4 +1,4 @@
-evloom_gtest(evx_test evx_test.cpp)
+evloom_gtest(evx_test evx_test.cpp evx_costs_test.cpp)
 target_link_libraries(evx_test PRIVATE evloom_test_support evloom::ev)
 add_test(NAME inspect.evx COMMAND evx_test)
 set_tests_properties(inspect.evx PROPERTIES TIMEOUT 60)

@@ -5,6 +5,8 @@ endfunction()
 
 wake_up_model(own_wait holds)
 wake_up_model(outside_wait holds -DOUTSIDE)
+wake_up_model(handed_over holds -DHANDED_OVER)
+wake_up_model(hand_over_without_looking fails -DHANDED_OVER -DBROKEN_HAND_OVER_WITHOUT_LOOKING)
 wake_up_model(sleep_without_looking fails -DBROKEN_SLEEP_WITHOUT_LOOKING)
 wake_up_model(sent_cleared_late fails -DBROKEN_SENT_CLEARED_LATE)
 wake_up_model(bitmap_set_top_down fails -DBROKEN_BITMAP_SET_TOP_DOWN)

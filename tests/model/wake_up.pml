@@ -5,6 +5,7 @@
  * every send has been followed by a callback that saw it.
  *
  * OUTSIDE: another loop waits on this one's descriptor, so it always counts as asleep.
+ * HANDED_OVER: another loop waits on the descriptor whenever ev_run has returned.
  * BROKEN_*: each is a plausible mistake, which spin must catch. */
 
 #define ASLEEP 1
@@ -126,7 +127,18 @@ proctype loop() {
      if
      :: word & ~ASLEEP -> collect()
      :: else
-     fi
+     fi;
+#ifdef HANDED_OVER
+     atomic { reasons = word; word = word | ASLEEP }
+#ifndef BROKEN_HAND_OVER_WITHOUT_LOOKING
+     if
+     :: reasons && !(reasons & ASLEEP) -> edge = 1
+     :: else
+     fi;
+#endif
+     /* The outer loop sees the edge, and leaves it. */
+     atomic { edge -> reasons = 0 }
+#endif
   od
 }
 

@@ -17,7 +17,7 @@ double clock_source::replaced_monotonic() const {
   return read ? read(context_) : sys::monotonic_time();
 }
 
-double clock_source::wall() const {
+double clock_source::replaced_wall() const {
   const auto read = function_in(table_, &evx_clock::wall);
   return read ? read(context_) : sys::wall_time();
 }

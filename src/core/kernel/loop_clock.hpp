@@ -15,13 +15,14 @@ class clock_source {
 
   bool is_replaced() const { return table_ != nullptr; }
   double monotonic() const { return table_ ? replaced_monotonic() : sys::monotonic_time(); }
-  double wall() const;
+  double wall() const { return table_ ? replaced_wall() : sys::wall_time(); }
   // The real seconds to wait for I/O, in place of a sleep until `deadline`. See evx_clock::idle.
   double idle(struct ev_loop* handle, double deadline, int attempt) const;
   void sleep(double seconds) const;
 
  private:
   [[gnu::noinline]] double replaced_monotonic() const;
+  [[gnu::noinline]] double replaced_wall() const;
 
   const evx_clock* table_ = nullptr;
   void* context_ = nullptr;

@@ -30,7 +30,7 @@ constexpr int most_failed_polls = 8;
   return result;
 }
 
-[[gnu::noinline]] bool expire_extensions(loop& owner) {
+[[gnu::always_inline]] inline bool expire_extensions(loop& owner) {
   bool happened = false;
   owner.extensions.for_each_with(duty::keep_deadlines,
                                  [&](extension& each) { happened |= each.expire(); });

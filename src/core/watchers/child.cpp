@@ -134,10 +134,10 @@ class child_watchers final : public extension {
     constexpr uint32_t most_asked_at_once = 16;
     constexpr double delay_for_each_seconds = 50e-6;
     const uint32_t others = watchers_.size() - living_.size();
-    const double now = owner_.clock.now();
-    asks_all_ = others <= most_asked_at_once || full_search_at_ < now;
+    asks_all_ = others <= most_asked_at_once || owes_full_search_;
     if (asks_all_) return plan_full_search(never);
-    if (full_search_at_ == never) plan_full_search(now + others * delay_for_each_seconds);
+    if (full_search_at_ == never)
+      plan_full_search(owner_.clock.now() + others * delay_for_each_seconds);
   }
 
   bool reap_watched(child_status& reaped) {
@@ -177,8 +177,7 @@ class child_watchers final : public extension {
     }
     const bool wants_all = (owner_.is_default && was_signalled_) || watchers_.has(any_child);
     if (wants_all ? reap(-1, next) : reap_watched(next)) return true;
-    was_signalled_ = is_searching_ = false;
-    if (full_search_at_ < owner_.clock.now()) plan_full_search(never);
+    was_signalled_ = is_searching_ = owes_full_search_ = false;
     return false;
   }
 
@@ -229,7 +228,8 @@ class child_watchers final : public extension {
 
   bool expire() override {
     if (!(full_search_at_ < owner_.clock.now())) return false;
-    owner_.extensions.assign(duty::keep_deadlines, type, false);
+    plan_full_search(never);
+    owes_full_search_ = true;
     begin_search();
     queue_next_look();
     return true;
@@ -264,6 +264,7 @@ class child_watchers final : public extension {
   // The watched pids that were children of this process when last asked.
   keyed_lists living_;
   double full_search_at_ = never;
+  bool owes_full_search_ = false;
 
   // Other loops use the rest, under the process lock.
   list_link<child_watchers> siblings_;

@@ -86,7 +86,7 @@ class periodic_watchers final : public extension {
   }
 
   // Arms the watcher, which has a slot, or frees the slot and fails it.
-  void schedule(ev_periodic* watcher, bool has_just_fired) {
+  [[gnu::always_inline]] void schedule(ev_periodic* watcher, bool has_just_fired) {
     // Answers that stay in the past would otherwise keep the loop from sleeping.
     constexpr double delay_for_a_past_answer_seconds = 1e-3;
     const double now = owner_.clock.wall_now();

@@ -83,7 +83,7 @@ void start_at(loop& owner, ev_timer* watcher, double deadline) {
   arm(owner, watcher, deadline);
 }
 
-bool expire_timers(loop& owner) {
+[[gnu::flatten]] bool expire_timers(loop& owner) {
   const double now = owner.clock.now();
   due_timer small_batch[small_batch_size];
   const due_batch due = owner.timers.take_due(now, owner.instruments.salt(), small_batch);
