@@ -31,7 +31,7 @@ class array_storage {
   }
 
  protected:
-  bool grow(size_t wanted, size_t element_size);
+  [[gnu::noinline]] bool grow(size_t wanted, size_t element_size);
 
   void* block_ = nullptr;
   uint32_t size_ = 0;

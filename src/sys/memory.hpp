@@ -10,9 +10,9 @@ using allocator_hook = void* (*)(void* block, long size);
 void set_allocator(allocator_hook hook);
 
 // Both return null on failure, and reallocate then leaves the block as it was.
-void* allocate(size_t size);
-void* reallocate(void* block, size_t size);
-void release(void* block);
+[[gnu::noinline]] void* allocate(size_t size);
+[[gnu::noinline]] void* reallocate(void* block, size_t size);
+[[gnu::noinline]] void release(void* block);
 
 // A hint for large arrays that are accessed at random.
 void prefer_huge_pages(void* block, size_t size);

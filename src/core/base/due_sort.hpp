@@ -26,6 +26,6 @@ struct due_batch {
   due_timer* workspace;
 };
 
-void sort_by_key(due_batch batch);
+[[gnu::noinline]] void sort_by_key(due_batch batch);
 
 }  // namespace evloom::core

@@ -259,7 +259,8 @@ void timer_tree::gather_leaves(const uint32_t* indices, uint32_t count, gatherin
 
 // The same for any level. Going through many entries of one level at a time, rather than down one
 // path after another, overlaps their cache misses and needs few unpredictable branches.
-void timer_tree::gather(int level, const uint32_t* indices, uint32_t count, gathering& due) {
+[[gnu::flatten]] void timer_tree::gather(int level, const uint32_t* indices, uint32_t count,
+                                         gathering& due) {
   const double* below = levels_[level - 1];
   if (level == 1) {
     gather_leaves(indices, count, due);

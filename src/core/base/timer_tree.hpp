@@ -241,10 +241,10 @@ class timer_tree {
   [[gnu::noinline]] void groom_some();
   void recompute_bounds();
   void recompute_above(int level, uint32_t index);
-  void gather(int level, const uint32_t* indices, uint32_t count, gathering& due);
+  [[gnu::noinline]] void gather(int level, const uint32_t* indices, uint32_t count, gathering& due);
   void gather_leaves(const uint32_t* indices, uint32_t count, gathering& due);
   [[gnu::cold]] uint32_t gather_earliest(double limit, due_timer* due);
-  void order_ties(due_batch batch, uint64_t salt);
+  [[gnu::noinline]] void order_ties(due_batch batch, uint64_t salt);
   [[gnu::cold]] int count_between(int level, uint32_t index, double limit, int& lines_left) const;
 
   const double* root_ = &never;

@@ -38,7 +38,7 @@ class pending_queue {
   }
 
   // Replaces the watcher's event, if it has one, and keeps its bits.
-  void requeue(ev_watcher* watcher, int events, event_note note, bool held);
+  [[gnu::noinline]] void requeue(ev_watcher* watcher, int events, event_note note, bool held);
   [[gnu::cold]] void release_held();
 
   // Takes event after event, clears its watcher's `pending`, and passes it to `invoke`, which may
