@@ -23,13 +23,14 @@ class basic_channel {
     using value_type = result<void>;
     send_operation(basic_channel& channel, T&& sent) noexcept
         : waiter<Lock>(&channel.lock_), message(std::move(sent)), channel_(&channel) {}
-    std::string label() const override { return "channel.send"; }
+    std::string describe() const override { return "channel.send"; }
 
-    phase on_start() noexcept override {
+    void start() noexcept override {
       const guard held(&channel_->lock_);
-      if (channel_->closed_) return phase::done;
+      if (channel_->closed_) return this->finish();
       accepted = channel_->offer(message);
-      return accepted ? phase::done : this->wait_in(channel_->senders_);
+      if (accepted) return this->finish();
+      this->wait_in(channel_->senders_);
     }
 
     value_type take_result() const noexcept { return accepted ? value_type() : errc::closed; }
@@ -47,12 +48,12 @@ class basic_channel {
     explicit receive_operation(basic_channel& channel) noexcept
         : waiter<Lock>(&channel.lock_), channel_(&channel) {}
     receive_operation(receive_operation&& other) noexcept : receive_operation(*other.channel_) {}
-    std::string label() const override { return "channel.receive"; }
+    std::string describe() const override { return "channel.receive"; }
 
-    phase on_start() noexcept override {
+    void start() noexcept override {
       const guard held(&channel_->lock_);
-      if (channel_->take(message) || channel_->closed_) return phase::done;
-      return this->wait_in(channel_->receivers_);
+      if (channel_->take(message) || channel_->closed_) return this->finish();
+      this->wait_in(channel_->receivers_);
     }
 
     value_type take_result() noexcept {

@@ -7,23 +7,10 @@
 #include <utility>
 
 #include "evloom/detail/operation.hpp"
+#include "evloom/result.hpp"
 
 namespace evloom {
 namespace detail {
-
-template <class Operation>
-using stored_value = std::conditional_t<std::is_void_v<typename Operation::value_type>, nothing,
-                                        typename Operation::value_type>;
-
-template <class Operation>
-stored_value<Operation> take_stored(Operation& operation) {
-  if constexpr (std::is_void_v<typename Operation::value_type>) {
-    operation.take_result();
-    return {};
-  } else {
-    return operation.take_result();
-  }
-}
 
 class EVLOOM_API group_base : public fallible {
  public:
@@ -78,7 +65,7 @@ class [[nodiscard]] group final : public group_base {
   template <class Operation>
   static element<Operation> take_element(Operation& child) {
     if constexpr (!NeedsAll) {
-      if (child.state != phase::done) return std::nullopt;
+      if (!is_done(child)) return std::nullopt;
     }
     return take_stored(child);
   }
@@ -105,7 +92,7 @@ class EVLOOM_API protection_base : public fallible {
   std::string label() const override;
 
  protected:
-  protection_base() noexcept { shielded = true; }
+  protection_base() noexcept { always_starts = true; }
   protection_base(protection_base&&) noexcept = default;
   ~protection_base() = default;
 
@@ -146,7 +133,14 @@ class [[nodiscard]] cleaned_operation final : public protection_base {
 
   value_type take_result() {
     rethrow_failure();
-    return body_.take_result();
+    if constexpr (is_result<value_type> && is_result<typename Cleanup::value_type>) {
+      value_type outcome = body_.take_result();
+      const std::error_code error = cleanup_.take_result().error();
+      if (outcome && error) return error;
+      return outcome;
+    } else {
+      return body_.take_result();
+    }
   }
 
  private:
@@ -174,7 +168,9 @@ template <awaitable Operation>
 }
 
 // Runs `body`, and then `cleanup` under a shield, whether body finished, threw or was cancelled.
-template <awaitable Body, awaitable_of<void> Cleanup>
+// It gives what body gives. An error from cleanup takes the place of a successful `result`; any
+// other value from cleanup is dropped.
+template <awaitable Body, awaitable Cleanup>
 [[nodiscard]] auto with_cleanup(Body body, Cleanup cleanup) {
   return detail::cleaned_operation<Body, Cleanup>(std::move(body), std::move(cleanup));
 }

@@ -7,6 +7,7 @@
 #include "evloom/compose.hpp"
 #include "evloom/file.hpp"
 #include "evloom/loop.hpp"
+#include "evloom/lowlevel.hpp"
 #include "evloom/net.hpp"
 #include "evloom/process.hpp"
 #include "evloom/reader.hpp"

@@ -33,10 +33,12 @@ class EVLOOM_API file : public byte_stream {
                                  mode_t permissions = 0666);
   static result<file> adopt(int descriptor) noexcept;
 
-  // Waits until what was written is on the disk. Gives result<void>.
-  [[nodiscard]] auto sync() noexcept {
-    return detail::io_operation<void>(state_, detail::io_kind::sync, nullptr, 0);
-  }
+  // Fills the buffer from `offset`, or as far as the file goes, and leaves the position alone. It
+  // takes no turn, so several can run at once. Past the end it gives errc::end_of_stream.
+  task<result<std::size_t>> read_at(std::uint64_t offset, mutable_buffer buffer);
+
+  // Waits until the writes that came before it are on the disk. Later ones go on meanwhile.
+  task<result<void>> sync();
 
   // Fails with errc::busy while an operation is in progress.
   result<void> seek(std::uint64_t offset) noexcept;

@@ -6,6 +6,9 @@
 #include "evloom/time.hpp"
 
 namespace evloom {
+namespace detail {
+struct loop_parts;
+}
 
 // How tasks read and write sockets and files.
 enum class engine {
@@ -13,7 +16,7 @@ enum class engine {
   automatic,
   // Waits in the loop's backend and then makes the call. Files go to the pool.
   readiness,
-  // Hands the calls to a ring. Becomes readiness if the ring is refused.
+  // Hands the calls on stream sockets to a ring. Becomes readiness if the ring is refused.
   io_uring,
 };
 
@@ -71,11 +74,11 @@ class EVLOOM_API loop {
   struct ev_loop* native() const noexcept;
 
  private:
-  friend detail::scheduler;
+  friend detail::loop_parts;
   void run_to_end(detail::operation& operation);
   void add(detail::scope_child* child) noexcept;
 
-  detail::scheduler* scheduler_;
+  detail::loop_parts* parts_;
 };
 
 // A loop on virtual time, for unit tests. Its clock starts at 0, and jumps to the next timer
@@ -83,7 +86,8 @@ class EVLOOM_API loop {
 //
 // Time stands still while other threads work for the loop. While descriptors, signals, children or
 // other threads could wake it, it waits for `patience` of real time before each jump, and for that
-// or a second, whichever is longer, before it declares a deadlock.
+// or a second, whichever is longer, before it declares a deadlock. If it stays busy for 100,000
+// iterations, its clock begins to move by itself, ever faster.
 class EVLOOM_API test_loop : public loop {
  public:
   explicit test_loop(duration patience = std::chrono::milliseconds(1));

@@ -9,6 +9,8 @@
 
 namespace evloom {
 
+class file;
+
 // A TCP or Unix stream. TCP starts with Nagle's algorithm off; set other options on native().
 class EVLOOM_API connection : public byte_stream {
  public:
@@ -20,6 +22,14 @@ class EVLOOM_API connection : public byte_stream {
   // Ends this direction: the peer reads the end of the stream, and may still send.
   // Fails with errc::busy while a write is in progress.
   result<void> shutdown_write() noexcept;
+  // The same, after the writes that came before it.
+  task<result<void>> finish_writing();
+
+  // Sends `count` bytes of a file from `offset`, without copying where the system can, and leaves
+  // the file's position alone. `offset` is advanced by what went, however it ends. A file that
+  // ends sooner gives errc::truncated. Other writes may come between its pieces.
+  task<result<void>> send_file(file& source, std::uint64_t& offset, std::uint64_t count);
+
   // Closes, so that a TCP peer sees an error rather than the end. Unsent bytes are dropped.
   void reset() noexcept;
 

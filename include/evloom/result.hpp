@@ -35,6 +35,7 @@ enum class errc {
   resolver_failed,
   // Also equal to std::errc::timed_out.
   timed_out,
+  no_value,
 };
 
 EVLOOM_API const std::error_category& error_category() noexcept;
@@ -57,8 +58,9 @@ struct failure_merger;
 class EVLOOM_API result_status {
  public:
   result_status() noexcept = default;
+  // The empty code is success, as it is in what error() and std::from_chars return.
   result_status(std::error_code error) noexcept
-      : category_(&error.category()), code_(error.value()) {}
+      : category_(error ? &error.category() : nullptr), code_(error.value()) {}
   result_status(errc error) noexcept : result_status(make_error_code(error)) {}
   result_status(std::errc error) noexcept : result_status(std::make_error_code(error)) {}
 
@@ -69,6 +71,9 @@ class EVLOOM_API result_status {
   std::error_code error() const noexcept {
     return has_value() ? std::error_code() : std::error_code(code_, *category_);
   }
+
+  // For a result that needs a value in order to succeed.
+  result_status or_no_value() const noexcept { return has_value() ? errc::no_value : *this; }
 
  protected:
   [[noreturn]] void throw_error(std::string_view context) const;
@@ -94,7 +99,7 @@ class [[nodiscard]] result : public detail::result_status {
   using value_type = T;
 
   template <detail::error_like Error>
-  result(Error error) noexcept : result_status(error) {}
+  result(Error error) noexcept : result_status(result_status(error).or_no_value()) {}
 
   template <class U = T>
   requires(std::convertible_to<U, T> && !detail::error_like<std::remove_cvref_t<U>> &&
@@ -134,14 +139,16 @@ class [[nodiscard]] result<void> : public detail::result_status {
   using result_status::result_status;
 
   result() noexcept = default;
-  // The empty code is success, as it is in what error() returns.
-  result(std::error_code error) noexcept
-      : result_status(error ? result_status(error) : result_status()) {}
 
   void value(std::string_view context = {}) const {
     if (!has_value()) throw_error(context);
   }
 };
+
+namespace detail {
+template <class T>
+concept is_result = std::derived_from<T, result_status>;
+}
 
 // Thrown in place of a single exception when several tasks under one parent have failed.
 class EVLOOM_API failure_group : public std::runtime_error {

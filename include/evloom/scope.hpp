@@ -1,6 +1,8 @@
 // Scopes own tasks whose number is known only at run time.
 #pragma once
 
+#include <memory>
+
 #include "evloom/detail/call.hpp"
 #include "evloom/detail/waiter.hpp"
 
@@ -23,7 +25,7 @@ class EVLOOM_API scope_child : public fallible, public link {
 };
 
 template <class Call, class... Leading>
-class spawned final : public scope_child {
+class spawned : public scope_child {
   using inner_type = decltype(std::declval<Call&>()(std::declval<Leading&>()...));
   static_assert(awaitable_of<inner_type, void>,
                 "evloom: the function must return task<>, since nobody would receive its result");
@@ -55,6 +57,7 @@ class EVLOOM_API scope_base : public fallible {
   // Without the body.
   std::size_t child_count = 0;
   link joiners;
+  std::function<void(std::exception_ptr)> report_failure;
 
  protected:
   scope_base() noexcept = default;
@@ -63,30 +66,68 @@ class EVLOOM_API scope_base : public fallible {
 
  private:
   void enrol(scope_child& child) noexcept;
+  void take_failure(scope_child& ended) noexcept;
 
   link children_;
-  // Outlives the children, which may refer to its captures and, if it was cancelled, its locals.
+  // Outlives the children, which may refer to its captures.
   scope_child* body_ = nullptr;
   bool cancelled_itself_ = false;
 };
 
 class EVLOOM_API join_operation final : public waiter<no_lock> {
  public:
-  using value_type = void;
   explicit join_operation(scope_base& joined) noexcept : joined_(&joined) {}
-  void take_result() const noexcept {}
-  phase on_start() noexcept override;
-  std::string label() const override;
 
  private:
+  void start() noexcept override;
+  std::string describe() const override;
+
   scope_base* joined_;
+};
+
+// What a spawned task shares with its handles.
+struct task_record {
+  // Null once the task has ended.
+  operation* running = nullptr;
+  link joiners;
+};
+
+template <class Call>
+class spawned_with_record final : public spawned<Call> {
+ public:
+  spawned_with_record(Call&& call, std::shared_ptr<task_record> record)
+      : spawned<Call>(std::move(call)), record_(std::move(record)) {
+    record_->running = this;
+  }
+  ~spawned_with_record() override {
+    record_->running = nullptr;
+    wake_all<no_lock>(record_->joiners);
+  }
+
+ private:
+  std::shared_ptr<task_record> record_;
+};
+
+class EVLOOM_API task_join final : public waiter<no_lock> {
+ public:
+  explicit task_join(std::shared_ptr<task_record> record) noexcept : record_(std::move(record)) {}
+
+ private:
+  void start() noexcept override;
+  std::string describe() const override;
+
+  std::shared_ptr<task_record> record_;
 };
 
 template <class Function, class... Arguments>
 scope_child* make_child(Function&& function, Arguments&&... arguments) {
-  using stored = call_for<Function, Arguments...>;
-  return new spawned<stored>(stored(std::in_place, std::forward<Function>(function),
-                                    std::forward<Arguments>(arguments)...));
+  if constexpr (can_store<Function, Arguments...>()) {
+    using stored = call_for<Function, Arguments...>;
+    return new spawned<stored>(stored(std::in_place, std::forward<Function>(function),
+                                      std::forward<Arguments>(arguments)...));
+  } else {
+    return nullptr;
+  }
 }
 
 template <class Call>
@@ -98,6 +139,24 @@ class scope_operation;
 // leaves with_scope.
 class scope {
  public:
+  // Refers to one spawned task, and may outlive it. Dropping it leaves the task running.
+  class handle {
+   public:
+    handle() noexcept = default;
+
+    // Cancels this task alone. It does nothing once the task has ended.
+    void cancel() const noexcept {
+      if (running()) record_->running->request_cancel();
+    }
+    bool running() const noexcept { return record_ != nullptr && record_->running != nullptr; }
+    // Waits until the task has ended, in whatever way.
+    [[nodiscard]] auto join() const noexcept { return detail::task_join(record_); }
+
+   private:
+    friend scope;
+    std::shared_ptr<detail::task_record> record_;
+  };
+
   scope(const scope&) = delete;
   scope& operator=(const scope&) = delete;
 
@@ -107,6 +166,27 @@ class scope {
   void spawn(Function&& function, Arguments&&... arguments) {
     base_->add(detail::make_child(std::forward<Function>(function),
                                   std::forward<Arguments>(arguments)...));
+  }
+
+  // The same, for a task that is to be cancelled or waited for by itself.
+  template <class Function, class... Arguments>
+  [[nodiscard]] handle spawn_with_handle(Function&& function, Arguments&&... arguments) {
+    handle made;
+    if constexpr (detail::can_store<Function, Arguments...>()) {
+      using stored = detail::call_for<Function, Arguments...>;
+      made.record_ = std::make_shared<detail::task_record>();
+      base_->add(new detail::spawned_with_record<stored>(
+          stored(std::in_place, std::forward<Function>(function),
+                 std::forward<Arguments>(arguments)...),
+          made.record_));
+    }
+    return made;
+  }
+
+  // From now on a spawned task's exception goes to `report`, and the others go on. What the body
+  // or `report` itself throws still ends the scope.
+  void on_failure(std::function<void(std::exception_ptr)> report) noexcept {
+    base_->report_failure = std::move(report);
   }
 
   // Waits, in the body, until no spawned task is left. Cancelling the wait leaves them running.
@@ -153,14 +233,35 @@ class [[nodiscard]] scope_operation final : public scope_base {
   scope handle_{*this};
 };
 
+// Puts the object before the scope.
+template <class Member>
+class member_body {
+ public:
+  explicit member_body(Member member) noexcept : member_(member) {}
+
+  template <class Object, class... Arguments>
+  std::invoke_result_t<Member, Object, scope&, Arguments...> operator()(
+      scope& tasks, Object&& object, Arguments&&... arguments) const {
+    return std::invoke(member_, std::forward<Object>(object), tasks,
+                       std::forward<Arguments>(arguments)...);
+  }
+
+ private:
+  Member member_;
+};
+
 }  // namespace detail
 
 // Runs body(scope, arguments...) as a task, and ends when it and all that it spawned have ended.
-// The body's locals die when it returns or throws, so what the tasks share belongs outside it.
+// The body's locals die when it ends, so what the tasks share belongs outside it. A member function
+// is called as object->body(scope, arguments...), where the object is the first argument.
 template <class Function, class... Arguments>
 [[nodiscard]] auto with_scope(Function&& body, Arguments&&... arguments) {
   detail::refuse_owning_temporaries<Function, Arguments...>();
-  using stored = detail::call_for<Function, Arguments...>;
+  static_assert(detail::can_store<Function, Arguments...>());
+  using callable = std::conditional_t<std::is_member_function_pointer_v<std::decay_t<Function>>,
+                                      detail::member_body<std::decay_t<Function>>, Function>;
+  using stored = detail::call_for<callable, Arguments...>;
   return detail::scope_operation<stored>(
       stored(std::in_place, std::forward<Function>(body), std::forward<Arguments>(arguments)...));
 }

@@ -56,6 +56,22 @@ class EVLOOM_API byte_stream : public detail::descriptor {
     return detail::io_operation<void>(state_, detail::io_kind::write_gathered, buffers.data(),
                                       buffers.size());
   }
+
+  // These two set `written` to the number of bytes that went, however they end.
+  [[nodiscard]] auto write_all(const_buffer buffer, std::size_t& written) noexcept {
+    return detail::io_operation<void, detail::counted_write>(state_, detail::io_kind::write_all,
+                                                             buffer.data(), buffer.size(), written);
+  }
+  [[nodiscard]] auto write_all(std::span<const const_buffer> buffers,
+                               std::size_t& written) noexcept {
+    return detail::io_operation<void, detail::counted_write>(
+        state_, detail::io_kind::write_gathered, buffers.data(), buffers.size(), written);
+  }
+
+  // Waits, without a buffer, until read_some has something to give. Gives result<void>.
+  [[nodiscard]] auto until_readable() noexcept {
+    return detail::io_operation<void>(state_, detail::io_kind::until_readable, nullptr, 0);
+  }
 };
 
 struct pipe_ends {

@@ -14,18 +14,20 @@ template <class Lock>
 class basic_event {
   class wait_operation final : public waiter<Lock> {
    public:
-    using value_type = void;
     explicit wait_operation(basic_event& event) noexcept
         : waiter<Lock>(&event.lock_), event_(&event) {}
-    void take_result() const noexcept {}
-    std::string label() const override { return Lock::shared ? "shared_event.wait" : "event.wait"; }
-
-    phase on_start() noexcept override {
-      const typename Lock::guard held(&event_->lock_);
-      return event_->set_ ? phase::done : this->wait_in(event_->waiters_);
-    }
 
    private:
+    void start() noexcept override {
+      const typename Lock::guard held(&event_->lock_);
+      if (event_->set_) return this->finish();
+      this->wait_in(event_->waiters_);
+    }
+
+    std::string describe() const override {
+      return Lock::shared ? "shared_event.wait" : "event.wait";
+    }
+
     basic_event* event_;
   };
 
@@ -98,12 +100,13 @@ class EVLOOM_API semaphore {
     using value_type = permit;
     explicit acquire_operation(semaphore& source) noexcept : source_(&source) {}
     permit take_result() noexcept { return std::move(granted); }
-    detail::phase on_start() noexcept override;
-    std::string label() const override;
 
     permit granted;
 
    private:
+    void start() noexcept override;
+    std::string describe() const override;
+
     semaphore* source_;
   };
 

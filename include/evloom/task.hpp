@@ -54,7 +54,8 @@ class EVLOOM_API promise_base {
                        const char* in_file = __builtin_FILE(),
                        int on_line = __builtin_LINE()) noexcept {
     static_assert(awaitable<std::remove_cvref_t<Operation>>,
-                  "evloom: a task can await only tasks and evloom's own operations");
+                  "evloom: a task can await only tasks and evloom's own operations. Wrap "
+                  "another library's in lowlevel::from_awaiter.");
     static_assert(!std::is_reference_v<Operation>,
                   "evloom: await an operation in the expression that makes it. If all that it "
                   "refers to is still alive, write co_await std::move(name).");
@@ -62,7 +63,7 @@ class EVLOOM_API promise_base {
     file = in_file;
     line = on_line;
     // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): it never sees a promise being made.
-    operation.parent = owner;
+    static_cast<detail::operation&>(operation).parent = owner;
     return awaiter<std::remove_cvref_t<Operation>>(operation);
   }
 
@@ -97,6 +98,8 @@ class EVLOOM_API task_base : public fallible {
     if (promise_ != nullptr) destroy_frame();
   }
 
+  [[noreturn]] static void throw_missing_return();
+
  private:
   friend promise_base;
   phase resume() noexcept;
@@ -119,6 +122,7 @@ class valued_task : public task_base {
 
   T take_result() {
     rethrow_failure();
+    if (!value_) throw_missing_return();
     return std::move(*value_);
   }
 
@@ -176,6 +180,11 @@ class [[nodiscard]] task final : public detail::valued_task<T> {
   };
 
   task(task&&) noexcept = default;
+
+  [[deprecated("use scope::cancel, scope::spawn_with_handle or a time limit")]] void cancel(
+      detail::cancellation level) noexcept {
+    this->request_cancel(level);
+  }
 
  private:
   explicit task(promise_type& promise) noexcept : detail::valued_task<T>(promise) {}

@@ -4,24 +4,26 @@
 #include <optional>
 
 #include "evloom/detail/call.hpp"
+#include "evloom/detail/job.hpp"
+#include "evloom/lowlevel/operation.hpp"
 #include "evloom/task.hpp"
 
 namespace evloom {
 namespace detail {
 
-class EVLOOM_API pool_operation : public fallible {
- public:
-  phase on_start() noexcept override;
-  bool on_cancel() noexcept override;
-  void on_work() noexcept override;
-  void on_return() noexcept override;
-  std::string label() const override;
-
+class EVLOOM_API pool_operation : public lowlevel::operation<>, private job {
  protected:
   pool_operation() noexcept = default;
   pool_operation(pool_operation&&) noexcept = default;
   ~pool_operation() = default;
-  virtual void work() = 0;
+  virtual void call() = 0;
+
+ private:
+  void start() override;
+  void cancel() noexcept override;
+  std::string describe() const override;
+  void work() noexcept override;
+  void hand_back() noexcept override;
 };
 
 template <class Call>
@@ -40,7 +42,7 @@ class [[nodiscard]] pool_call final : public pool_operation {
   }
 
  private:
-  void work() override {
+  void call() override {
     if constexpr (std::is_void_v<value_type>) {
       call_();
     } else {
@@ -49,7 +51,7 @@ class [[nodiscard]] pool_call final : public pool_operation {
   }
 
   Call call_;
-  std::optional<std::conditional_t<std::is_void_v<value_type>, nothing, value_type>> value_;
+  std::optional<non_void<value_type>> value_;
 };
 
 class EVLOOM_API team_operation : public fallible {
@@ -93,6 +95,7 @@ class [[nodiscard]] team_call final : public team_operation {
 template <class Function, class... Arguments>
 [[nodiscard]] auto in_thread(Function&& function, Arguments&&... arguments) {
   detail::refuse_owning_temporaries<Function, Arguments...>();
+  static_assert(detail::can_store<Function, Arguments...>());
   using stored = detail::call_for<Function, Arguments...>;
   return detail::pool_call<stored>(stored(std::in_place, std::forward<Function>(function),
                                           std::forward<Arguments>(arguments)...));
@@ -104,6 +107,7 @@ template <class Function, class... Arguments>
 template <class Function, class... Arguments>
 [[nodiscard]] auto on_threads(std::size_t count, Function&& function, Arguments&&... arguments) {
   detail::refuse_owning_temporaries<Function, Arguments...>();
+  static_assert(detail::can_store<Function, Arguments...>());
   using stored = detail::call_for<Function, Arguments...>;
   return detail::team_call<stored>(count, stored(std::in_place, std::forward<Function>(function),
                                                  std::forward<Arguments>(arguments)...));

@@ -5,7 +5,8 @@
 
 #include <chrono>
 
-#include "evloom/detail/operation.hpp"
+#include "evloom/detail/link.hpp"
+#include "evloom/lowlevel/operation.hpp"
 #include "evloom/result.hpp"
 
 namespace evloom {
@@ -29,38 +30,55 @@ using deadline = std::chrono::time_point<loop_clock, duration>;
 
 namespace detail {
 
-// A sleep if it has no child, and otherwise a limit on the child's time.
-class EVLOOM_API timed_operation : public fallible {
+class timers;
+
+// Expires after its deadline, once the loop has served all that was ready by then.
+class EVLOOM_API timer : private link, private ev_timer {
+ protected:
+  explicit timer(duration delay) noexcept : ev_timer(), seconds_(delay.count()), relative_(true) {}
+  explicit timer(deadline end) noexcept
+      : ev_timer(), seconds_(end.time_since_epoch().count()), relative_(false) {}
+  timer(timer&& other) noexcept
+      : ev_timer(), seconds_(other.seconds_), relative_(other.relative_) {}
+  ~timer() = default;
+
+  // `refusal` is set if the loop could not keep the timer.
+  virtual void on_expiry(std::exception_ptr refusal) noexcept = 0;
+
+ private:
+  friend timers;
+
+  double seconds_;
+  bool relative_;
+};
+
+class EVLOOM_API sleep_operation final : public lowlevel::operation<>, private timer {
+ public:
+  explicit sleep_operation(duration delay) noexcept : timer(delay) {}
+  explicit sleep_operation(deadline end) noexcept : timer(end) {}
+
+ private:
+  void start() noexcept override;
+  void cancel() noexcept override;
+  std::string describe() const override;
+  void on_expiry(std::exception_ptr refusal) noexcept override;
+};
+
+class EVLOOM_API time_limit : public fallible, private timer {
  public:
   phase on_start() noexcept override;
-  bool on_cancel() noexcept override;
   phase on_child_end(operation& child) noexcept override;
   std::string label() const override;
 
  protected:
-  explicit timed_operation(duration delay) noexcept : seconds_(delay.count()), relative_(true) {}
-  explicit timed_operation(deadline end) noexcept
-      : seconds_(end.time_since_epoch().count()), relative_(false) {}
-  timed_operation(timed_operation&& other) noexcept
-      : seconds_(other.seconds_), relative_(other.relative_) {}
-  ~timed_operation() = default;
+  explicit time_limit(duration delay) noexcept : timer(delay) {}
+  explicit time_limit(deadline end) noexcept : timer(end) {}
+  time_limit(time_limit&&) noexcept = default;
+  ~time_limit() = default;
 
  private:
-  static void on_timer(struct ev_loop* loop, ev_timer* timer, int events) noexcept;
+  void on_expiry(std::exception_ptr refusal) noexcept override;
   phase outcome_after(operation& child) noexcept;
-
-  ev_timer timer_{};
-  double seconds_;
-  bool relative_;
-  bool limits_child_ = false;
-};
-
-class [[nodiscard]] sleep_operation final : public timed_operation {
- public:
-  using value_type = void;
-  explicit sleep_operation(duration delay) noexcept : timed_operation(delay) {}
-  explicit sleep_operation(deadline end) noexcept : timed_operation(end) {}
-  void take_result() const { rethrow_failure(); }
 };
 
 template <class T>
@@ -73,17 +91,16 @@ struct as_result<result<T>> {
 };
 
 template <class Operation>
-class [[nodiscard]] limited_operation final : public timed_operation {
+class [[nodiscard]] limited_operation final : public time_limit {
  public:
   using value_type = typename as_result<typename Operation::value_type>::type;
 
   template <class Limit>
-  limited_operation(Limit limit, Operation&& inner)
-      : timed_operation(limit), inner_(std::move(inner)) {}
+  limited_operation(Limit limit, Operation&& inner) : time_limit(limit), inner_(std::move(inner)) {}
 
   value_type take_result() {
     rethrow_failure();
-    if (inner_.state != phase::done) return errc::timed_out;
+    if (!is_done(inner_)) return errc::timed_out;
     if constexpr (std::is_void_v<typename Operation::value_type>) {
       inner_.take_result();
       return {};

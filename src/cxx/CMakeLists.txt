@@ -5,24 +5,25 @@ endif()
 
 find_package(Threads REQUIRED)
 
-add_library(evloom SHARED
-  address.cpp compose.cpp datagram.cpp descriptor.cpp frames.cpp loop.cpp net.cpp operation.cpp
-  process.cpp reader.cpp readiness_engine.cpp resolver.cpp result.cpp ring_engine.cpp scheduler.cpp
-  stream.cpp threads.cpp virtual_clock.cpp wait.cpp watchers.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp task/*.cpp runtime/*.cpp io/*.cpp world/posix/*.cpp)
+add_library(evloom SHARED ${sources})
 add_library(evloom::evloom ALIAS evloom)
 
 target_compile_features(evloom PUBLIC cxx_std_20)
-target_include_directories(evloom PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_include_directories(evloom PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(evloom PUBLIC evloom::ev Threads::Threads)
 target_compile_options(evloom PRIVATE -fno-semantic-interposition -fno-strict-aliasing)
 target_link_options(evloom PRIVATE
   LINKER:-Bsymbolic-functions LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 # Every source file needs the same standard headers, and parsing them is most of the build.
 target_precompile_headers(evloom PRIVATE
-  <chrono> <coroutine> <functional> <mutex> <optional> <span> <string> <system_error> <vector>)
+  <algorithm> <atomic> <chrono> <condition_variable> <coroutine> <functional> <memory> <mutex>
+  <optional> <span> <string> <system_error> <thread> <vector>)
 set_target_properties(evloom PROPERTIES
-  VERSION ${PROJECT_VERSION}
-  SOVERSION ${PROJECT_VERSION_MAJOR}
+  # Programs compile the layouts in evloom::detail, so this changes with them, not with the project.
+  VERSION 2.0.0
+  SOVERSION 2
   CXX_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
@@ -37,8 +38,11 @@ find_library(EVLOOM_CXX_URING_LIBRARY NAMES liburing.a uring)
 if(EVLOOM_CXX_IO_URING AND EVLOOM_CXX_URING_LIBRARY)
   include(CheckCXXSymbolExists)
   check_cxx_symbol_exists(IORING_SETUP_DEFER_TASKRUN liburing.h EVLOOM_CXX_URING_IS_RECENT)
-  if(EVLOOM_CXX_URING_IS_RECENT)
-    set_source_files_properties(ring_engine.cpp PROPERTIES COMPILE_DEFINITIONS EVLOOM_HAS_URING)
-    target_link_libraries(evloom PRIVATE ${EVLOOM_CXX_URING_LIBRARY})
-  endif()
+endif()
+if(EVLOOM_CXX_IO_URING AND EVLOOM_CXX_URING_IS_RECENT)
+  target_sources(evloom PRIVATE world/uring/entries.cpp world/uring/provided_buffers.cpp
+    world/uring/ring.cpp world/uring/ring_engine.cpp)
+  target_link_libraries(evloom PRIVATE ${EVLOOM_CXX_URING_LIBRARY})
+else()
+  target_sources(evloom PRIVATE world/uring/no_ring.cpp)
 endif()

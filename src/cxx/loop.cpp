@@ -1,11 +1,16 @@
+// Puts a loop together from its parts.
 #include <strings.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 
-#include "engine.hpp"
-#include "scheduler.hpp"
+#include "evloom/watchers.hpp"
+#include "runtime/mailbox.hpp"
+#include "runtime/ready_queue.hpp"
+#include "runtime/runner.hpp"
+#include "runtime/timers.hpp"
+#include "world/seam.hpp"
 
 namespace evloom {
 namespace {
@@ -42,40 +47,115 @@ struct ev_loop* require(struct ev_loop* adopted) {
   return adopted;
 }
 
+class native_loop {
+ public:
+  native_loop(detail::loop_parts& parts, struct ev_loop* adopted) {
+    if (adopted == nullptr) owned_ = ev_loop_new(parts.options.flags);
+    parts.native = adopted != nullptr ? adopted : owned_;
+    if (parts.native == nullptr) std::rethrow_exception(detail::last_loop_error(nullptr));
+  }
+  native_loop(const native_loop&) = delete;
+  native_loop& operator=(const native_loop&) = delete;
+  ~native_loop() {
+    if (is_owned()) ev_loop_destroy(owned_);
+  }
+
+  bool is_owned() const noexcept { return owned_ != nullptr; }
+
+ private:
+  struct ev_loop* owned_ = nullptr;
+};
+
+// Each part may use those before it, from its constructor to its destructor.
+class assembly final : public detail::loop_parts {
+ public:
+  assembly(loop& handle, struct ev_loop* adopted, const loop_options& wanted)
+      : loop_parts{.options = settle_options(wanted, adopted != nullptr),
+                   .ready = &ready_,
+                   .mail = &mail_,
+                   .time = &time_,
+                   .runs = &runs_,
+                   .outside = &detail::real_world()},
+        native_(*this, adopted),
+        ready_(handle, *this),
+        engine_(outside->make_engine(*this)) {
+    io = engine_.get();
+  }
+  assembly(const assembly&) = delete;
+  assembly& operator=(const assembly&) = delete;
+
+  ~assembly() {
+    // A cleanup watcher may spawn a task, and a task may make a watcher.
+    for (runs_.end_spawned(); !residents.alone(); runs_.end_spawned()) {
+      auto* each = static_cast<detail::resident*>(residents.after());
+      each->unlink();
+      each->on_loop_end(native_.is_owned());
+    }
+  }
+
+  // As when `exit` destroys a static loop, from one of its tasks or from another thread.
+  bool is_in_use() const noexcept {
+    return membership_.is_this_thread() ? ready_.in_turn() : runs_.is_running();
+  }
+
+ private:
+  detail::thread_membership membership_{*this};
+  native_loop native_;
+  detail::ready_queue ready_;
+  detail::mailbox mail_{*this};
+  detail::timers time_{*this};
+  std::unique_ptr<detail::io_engine> engine_;
+  detail::runner runs_{*this};
+};
+
 }  // namespace
 
-loop::loop(const loop_options& options)
-    : scheduler_(new detail::scheduler(*this, nullptr, settle_options(options, false))) {}
+loop::loop(const loop_options& options) : parts_(new assembly(*this, nullptr, options)) {}
 
 loop::loop(struct ev_loop* adopted, const loop_options& options)
-    : scheduler_(new detail::scheduler(*this, require(adopted), settle_options(options, true))) {}
+    : parts_(new assembly(*this, require(adopted), options)) {}
 
-loop::~loop() { delete scheduler_; }
+loop::~loop() {
+  // Its tasks could never end, so like any thread's locals at exit they are left as they are.
+  if (!static_cast<assembly*>(parts_)->is_in_use()) delete static_cast<assembly*>(parts_);
+}
 
 loop& loop::current() {
-  detail::scheduler* found = detail::scheduler::current();
+  const detail::loop_parts* const found = detail::loop_parts::current();
   if (found == nullptr) throw std::logic_error("evloom: this thread has no loop");
-  return found->handle();
+  return found->ready->handle;
 }
 
-void loop::run() { scheduler_->run(); }
+void loop::run() { parts_->runs->run(); }
 
-void loop::run_to_end(detail::operation& operation) { scheduler_->run_to_end(operation); }
+void loop::run_to_end(detail::operation& operation) { parts_->runs->run_to_end(operation); }
 
-void loop::stop() noexcept { scheduler_->stop(); }
+void loop::stop() noexcept { parts_->runs->stop(); }
 
-void loop::add(detail::scope_child* child) noexcept { scheduler_->spawn(child); }
+void loop::add(detail::scope_child* child) noexcept { parts_->runs->spawn(child); }
 
-loop_clock::time_point loop::now() const noexcept { return scheduler_->now(); }
+loop_clock::time_point loop::now() const noexcept { return parts_->time->now(); }
 
-engine loop::engine() const noexcept { return scheduler_->engine().kind(); }
+engine loop::engine() const noexcept { return parts_->io->kind(); }
 
-std::string loop::dump_tasks() const { return scheduler_->dump(); }
+std::string loop::dump_tasks() const { return parts_->runs->dump(); }
 
 struct ev_loop* loop::native() const noexcept {
-  return scheduler_->native();
+  return parts_->native;
 }
 
-test_loop::test_loop(duration patience) { detail::scheduler::of(*this).use_virtual_time(patience); }
+test_loop::test_loop(duration patience) {
+  detail::loop_parts& parts = detail::loop_parts::of(*this);
+  parts.io->insist_on_readiness();
+  parts.time->use_virtual_time(patience);
+}
+
+void embed_watcher::embed(loop& inner) {
+  if (!detail::loop_parts::of(inner).io->insist_on_readiness()) {
+    throw std::logic_error("evloom: a loop that uses the io_uring engine cannot be embedded");
+  }
+  ev_embed_set(&native_watcher_, inner.native());
+  start();
+}
 
 }  // namespace evloom

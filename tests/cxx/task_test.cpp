@@ -293,9 +293,9 @@ TEST(Scope, JoinsAndCancelsItself) {
   EXPECT_EQ(log, (strings{"joined", "body"}));
 }
 
-TEST(Scope, ACancelledBodyKeepsItsLocalsUntilItsTasksHaveEnded) {
+TEST(Scope, ACancelledBodyReleasesItsLocalsAsItEnds) {
   int live = 0;
-  int seen = 0;
+  int seen = -1;
   const auto child = [&]() -> task<> {
     co_await shield(sleep_for(2s));
     seen = live;
@@ -306,7 +306,7 @@ TEST(Scope, ACancelledBodyKeepsItsLocalsUntilItsTasksHaveEnded) {
     co_await forever();
   };
   EXPECT_FALSE(test_loop().run(with_timeout(1s, with_scope(body))));
-  EXPECT_EQ(seen, 1);
+  EXPECT_EQ(seen, 0);
   EXPECT_EQ(live, 0);
 }
 

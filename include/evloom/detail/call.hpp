@@ -42,6 +42,16 @@ class call {
   [[no_unique_address]] std::tuple<Arguments...> arguments_;
 };
 
+// Checked first, so that the cause leads the compiler's report.
+template <class... Arguments>
+constexpr bool can_store() {
+  constexpr bool all = (std::is_constructible_v<std::decay_t<Arguments>, Arguments> && ...);
+  static_assert(all,
+                "evloom: an argument that cannot be copied, such as a connection, needs "
+                "std::move(name) to hand it over or std::ref(name) to share it.");
+  return all;
+}
+
 template <class Function, class... Arguments>
 using call_for = call<std::decay_t<Function>, std::unwrap_ref_decay_t<Arguments>...>;
 

@@ -21,6 +21,16 @@ class link {
     before_ = &member;
   }
 
+  // Moves all of another list's members to the end of this one.
+  void append(link& other) noexcept {
+    if (other.alone()) return;
+    other.after_->before_ = before_;
+    before_->after_ = other.after_;
+    other.before_->after_ = this;
+    before_ = other.before_;
+    other.before_ = other.after_ = &other;
+  }
+
   void unlink() noexcept {
     before_->after_ = after_;
     after_->before_ = before_;

@@ -3,7 +3,7 @@
 //   fresh --> (queued) --> running --> done | failed | cancelled
 //
 // An operation ends in one of two ways: on_start or on_child_end returns the outcome, or it calls
-// finish, which queues the news for its parent. User code therefore runs only from the loop's
+// end_as, which queues the news for its parent. User code therefore runs only from the loop's
 // queue, never inside cancel, set or send.
 //
 // Cancelling raises `pressure` throughout a subtree and calls on_cancel. The operation confirms by
@@ -21,7 +21,7 @@
 
 namespace evloom::detail {
 
-class scheduler;
+class executor;
 
 enum class phase : std::uint8_t { fresh, queued, running, done, failed, cancelled };
 
@@ -32,7 +32,7 @@ class EVLOOM_API operation {
  public:
   operation() noexcept = default;
   // Only an operation that has not started is ever moved.
-  operation(operation&& other) noexcept : shielded(other.shielded) {}
+  operation(operation&& other) noexcept : always_starts(other.always_starts) {}
   operation& operator=(operation&&) = delete;
 
   // Returns `running` or the outcome.
@@ -43,10 +43,8 @@ class EVLOOM_API operation {
   virtual phase on_child_end(operation&) noexcept { return phase::running; }
   // The first child if `previous` is null. Null after the last.
   virtual operation* next_child(operation* /*previous*/) noexcept { return nullptr; }
-  // Runs on a thread of the pool.
-  virtual void on_work() noexcept {}
-  // Runs on the loop's thread after on_work or post_return.
-  virtual void on_return() noexcept { finish(phase::done); }
+  // Runs on the loop's thread after another has posted the operation to the mailbox.
+  virtual void on_return() noexcept {}
   // One line of the task dump, or nothing for a node that users do not know of.
   virtual std::string label() const = 0;
 
@@ -55,28 +53,30 @@ class EVLOOM_API operation {
 
   // Returns `running`, or the child's outcome, in which case on_child_end is not called.
   phase launch(operation& child, cancellation inherited) noexcept;
-  void cancel(cancellation level) noexcept;
-  void finish(phase outcome) noexcept;
+  void request_cancel(cancellation level = cancellation::requested) noexcept;
+  void end_as(phase outcome) noexcept;
 
-  // Keeps the loop alive until another thread calls post_return, or this one forget_return.
-  void expect_return() noexcept;
-  void forget_return() noexcept;
-  void post_return() noexcept;
-
-  scheduler* host = nullptr;
+  union {
+    executor* runs_on = nullptr;
+    [[deprecated("see evloom::lowlevel::operation")]] executor* host;
+  };
   operation* parent = nullptr;
-  // For whichever queue holds the operation: the loop's, the pool's or a descriptor's.
+  // For whichever queue holds the operation: the loop's, the mailbox or a descriptor's.
   operation* next = nullptr;
   phase state = phase::fresh;
   cancellation pressure = cancellation::none;
-  // Starts even if its parent is being cancelled.
-  bool shielded = false;
-  // A task that leaves its frame for its destructor to free.
-  bool keeps_frame = false;
+  union {
+    // Even if its parent is being cancelled.
+    bool always_starts = false;
+    [[deprecated("use evloom::shield")]] bool shielded;
+  };
 
  protected:
   ~operation() = default;
 };
+
+// For templates, where a member of the user's own operation may hide `state`.
+inline bool is_done(const operation& ended) noexcept { return ended.state == phase::done; }
 
 // Only these end as `failed`.
 class EVLOOM_API fallible : public operation {
@@ -96,7 +96,8 @@ class EVLOOM_API fallible : public operation {
   ~fallible() = default;
 };
 
-// Per-thread free lists, for coroutine frames and spawned tasks.
+// Per-thread free lists, for coroutine frames and spawned tasks. A block suits the alignment of
+// any type of that size.
 EVLOOM_API void* allocate_frame(std::size_t size);
 EVLOOM_API void free_frame(void* frame, std::size_t size) noexcept;
 
@@ -104,7 +105,8 @@ EVLOOM_API void free_frame(void* frame, std::size_t size) noexcept;
 
 namespace evloom {
 
-// What a task can co_await: a task, or what one of the library's waiting functions returns.
+// What a task can co_await: a task, what one of the library's waiting functions returns, or a
+// lowlevel::operation.
 template <class Operation>
 concept awaitable = std::derived_from<Operation, detail::operation> &&
     requires(Operation& operation) {
@@ -118,4 +120,23 @@ concept awaitable_of = awaitable<Operation> && std::same_as<typename Operation::
 // Stands for void in the tuples that any_of and all_of give.
 struct nothing {};
 
+namespace detail {
+
+template <class T>
+using non_void = std::conditional_t<std::is_void_v<T>, nothing, T>;
+
+template <class Operation>
+using stored_value = non_void<typename Operation::value_type>;
+
+template <class Operation>
+stored_value<Operation> take_stored(Operation& operation) {
+  if constexpr (std::is_void_v<typename Operation::value_type>) {
+    operation.take_result();
+    return {};
+  } else {
+    return operation.take_result();
+  }
+}
+
+}  // namespace detail
 }  // namespace evloom

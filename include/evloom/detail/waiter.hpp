@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "evloom/detail/link.hpp"
-#include "evloom/detail/operation.hpp"
+#include "evloom/lowlevel/operation.hpp"
 
 namespace evloom::detail {
 
@@ -44,27 +44,11 @@ class thread_lock {
 
 // wait_in and wake are called with the lock held.
 template <class Lock>
-class waiter : public operation, public link {
+class waiter : public lowlevel::operation<>, public link {
  public:
   void wake() noexcept {
     unlink();
-    if constexpr (Lock::shared) {
-      post_return();
-    } else {
-      finish(phase::done);
-    }
-  }
-
-  bool on_cancel() noexcept override {
-    const typename Lock::guard held(lock_);
-    if constexpr (Lock::shared) {
-      // Another thread has served it, and the news is on its way.
-      if (alone()) return false;
-      forget_return();
-    }
-    unlink();
-    finish(phase::cancelled);
-    return false;
+    finish();
   }
 
  protected:
@@ -72,13 +56,20 @@ class waiter : public operation, public link {
   waiter(waiter&&) noexcept = default;
   ~waiter() = default;
 
-  phase wait_in(link& line) noexcept {
-    if constexpr (Lock::shared) expect_return();
+  void wait_in(link& line) noexcept {
+    if constexpr (Lock::shared) expect_other_thread();
     line.push_back(*this);
-    return phase::running;
   }
 
  private:
+  void cancel() noexcept final {
+    const typename Lock::guard held(lock_);
+    // Another thread has served it, and the news is on its way.
+    if (alone()) return;
+    unlink();
+    finish_cancelled();
+  }
+
   Lock* lock_;
 };
 

@@ -89,7 +89,7 @@ class EVLOOM_API watcher : private resident {
 
   // Null once the loop is gone.
   struct ev_loop* loop_;
-  scheduler* host_;
+  loop_parts* host_;
 
  private:
   struct call_in_progress;

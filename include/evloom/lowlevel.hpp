@@ -1,0 +1,6 @@
+// For writing operations and stream layers of your own.
+#pragma once
+
+#include "evloom/lowlevel/bridges.hpp"
+#include "evloom/lowlevel/operation.hpp"
+#include "evloom/lowlevel/pooled_buffer.hpp"

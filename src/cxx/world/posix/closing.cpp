@@ -1,0 +1,81 @@
+// close(2) takes no notice of O_NONBLOCK. Those that would wait go to another thread.
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "runtime/thread_pool.hpp"
+#include "world/posix/posix_world.hpp"
+
+namespace evloom::detail {
+namespace {
+
+// The last close frees an unlinked file's blocks and pages. After O_TRUNC, ext4, XFS and Btrfs
+// start writing the new contents out (ext4_release_file).
+bool file_closes_slowly(const descriptor_state& file) noexcept {
+  constexpr off_t large_unlinked_bytes = 1 << 20;
+  constexpr off_t large_rewritten_bytes = 4 << 20;
+  struct stat status {};
+  if (::fstat(file.number, &status) != 0) return false;
+  if (status.st_nlink == 0) return status.st_size >= large_unlinked_bytes;
+  return file.traits.emptied && status.st_size >= large_rewritten_bytes;
+}
+
+bool lingers(int socket) noexcept {
+  linger setting{};
+  socklen_t size = sizeof setting;
+  return ::getsockopt(socket, SOL_SOCKET, SO_LINGER, &setting, &size) == 0 &&
+         setting.l_onoff != 0 && setting.l_linger != 0;
+}
+
+// A serial line is drained first, for up to 30 seconds (tty_port_close_start).
+bool has_unsent_output(int terminal) noexcept {
+  int unsent = 0;
+  return ::ioctl(terminal, TIOCOUTQ, &unsent) == 0 && unsent != 0;
+}
+
+bool closes_slowly(const descriptor_state& state) noexcept {
+  switch (state.kind) {
+    case medium::file: return file_closes_slowly(state);
+    case medium::socket: return lingers(state.number);
+    case medium::terminal: return has_unsent_output(state.number);
+    default: return false;
+  }
+}
+
+class close_job final : public job {
+ public:
+  close_job(int number, std::unique_ptr<descriptor_extras> extras) noexcept
+      : number_(number), extras_(std::move(extras)) {}
+
+  void work() noexcept override {
+    extras_.reset();
+    ::close(number_);
+  }
+  void hand_back() noexcept override { delete this; }
+
+ private:
+  int number_;
+  std::unique_ptr<descriptor_extras> extras_;
+};
+
+bool close_elsewhere(descriptor_state& state) noexcept {
+  try {
+    auto closing = std::make_unique<close_job>(state.number, std::move(state.extras));
+    thread_pool::for_closing().submit(*closing);
+    return closing.release() != nullptr;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+void posix_world::close(descriptor_state& state) noexcept {
+  // Linux frees the number even if close fails.
+  if (!closes_slowly(state) || !close_elsewhere(state)) ::close(state.number);
+  state.number = -1;
+  state.extras.reset();
+}
+
+}  // namespace evloom::detail

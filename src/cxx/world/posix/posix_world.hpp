@@ -1,0 +1,88 @@
+// The operating system. It has no state of its own; each file beside this one holds one group of
+// its calls.
+#pragma once
+
+#include <sys/types.h>
+
+#include "world/seam.hpp"
+
+namespace evloom::detail {
+
+class posix_world final : public world {
+ public:
+  constexpr posix_world() noexcept = default;
+
+  // posix_world.cpp
+  std::unique_ptr<io_engine> make_engine(loop_parts& parts) override;
+  std::size_t core_count() noexcept override;
+
+  // descriptors.cpp
+  opened adopt_stream(int number) noexcept override;
+  opened duplicate_standard(int number) noexcept override;
+  opened duplicate(const descriptor_state& original) noexcept override;
+  opened_pair open_pipe() noexcept override;
+  int native(const descriptor_state& state) noexcept override { return state.number; }
+
+  // closing.cpp
+  void close(descriptor_state& state) noexcept override;
+
+  // transfers.cpp
+  outcome read(descriptor_state& state, mutable_buffer buffer) noexcept override;
+  outcome write(descriptor_state& state, std::span<const const_buffer> parts,
+                std::size_t skipped) noexcept override;
+
+  // sockets.cpp
+  opened adopt_socket(int number, medium kind) noexcept override;
+  opened open_socket(int family, medium kind) noexcept override;
+  opened_pair open_socket_pair() noexcept override;
+  result<void> set_option(descriptor_state& socket, int level, int name,
+                          const_buffer value) noexcept override;
+  result<void> get_option(descriptor_state& socket, int level, int name,
+                          mutable_buffer value) noexcept override;
+  result<void> bind(descriptor_state& socket, const address& where) noexcept override;
+  result<void> listen(descriptor_state& socket, int backlog) noexcept override;
+  std::optional<int> backlog_of(descriptor_state& socket) noexcept override;
+  outcome shutdown_write(descriptor_state& socket) noexcept override;
+  result<address> local_address(descriptor_state& socket) noexcept override;
+  result<address> peer_address(descriptor_state& socket) noexcept override;
+  outcome accept(descriptor_state& socket) noexcept override;
+  opened own_accepted(int number) noexcept override;
+  outcome connect(descriptor_state& socket, const address& where, bool again) noexcept override;
+
+  // datagrams.cpp
+  outcome send_datagrams(descriptor_state& socket,
+                         std::span<const outgoing_datagram> datagrams) noexcept override;
+  outcome receive_datagrams(descriptor_state& socket,
+                            std::span<incoming_datagram> datagrams) noexcept override;
+
+  // files.cpp
+  opened open_file(const std::string& path, open_mode mode, mode_t permissions) noexcept override;
+  outcome read_file(descriptor_state& file, mutable_buffer buffer,
+                    std::optional<std::uint64_t> offset, disk access) noexcept override;
+  outcome sync(descriptor_state& file) noexcept override;
+  result<void> seek(descriptor_state& file, std::uint64_t offset) noexcept override;
+  result<std::uint64_t> size_of(descriptor_state& file) noexcept override;
+
+  // send_file.cpp
+  bool can_send_file(descriptor_state& file, std::uint64_t offset, std::size_t count,
+                     descriptor_state& sink) noexcept override;
+  outcome send_file(descriptor_state& file, std::uint64_t offset, std::size_t count,
+                    descriptor_state& sink) noexcept override;
+
+  // waits.cpp
+  task<result<void>> wait_for_descriptor(int number, int events) override;
+  task<result<void>> wait_for_signal(int number) override;
+  task<result<void>> wait_for_change(const std::string& path) override;
+};
+
+inline outcome outcome_of(ssize_t count) noexcept { return count < 0 ? -errno : count; }
+inline result<void> status_of(int returned) noexcept { return as_status(outcome_of(returned)); }
+
+// These close their numbers if there is no memory.
+opened own_number(int number, medium kind, descriptor_traits traits = {}) noexcept;
+opened_pair own_numbers(std::array<int, 2> numbers, medium kind) noexcept;
+
+// Closes `number`, and gives the error that errno held before.
+std::error_code close_after_error(int number) noexcept;
+
+}  // namespace evloom::detail

@@ -1,0 +1,153 @@
+#include "world/posix/readiness_engine.hpp"
+
+#include <evx.h>
+#include <poll.h>
+#include <sys/epoll.h>
+
+#include "runtime/ready_queue.hpp"
+#include "world/posix/extras.hpp"
+#include "world/posix/file_job.hpp"
+#include "world/posix/unblocked.hpp"
+
+namespace evloom::detail {
+namespace {
+
+constexpr std::uint8_t reads_to_delay_after_a_miss = 8;
+
+bool waits_for_watcher(const io_request* head) noexcept {
+  return head != nullptr && head->place == io_place::watcher;
+}
+
+bool is_edge_triggered(const descriptor_state& state) noexcept {
+  const posix_extras* const extras = posix_extras::existing(state);
+  return extras != nullptr && extras->edges != nullptr;
+}
+
+void on_ready(struct ev_loop* loop, ev_io* watcher, int events) noexcept;
+
+void update_watcher(posix_extras& extras, loop_parts& parts) noexcept {
+  const descriptor_state& state = extras.owner;
+  int wanted = (waits_for_watcher(state.first[descriptor_state::reading]) ? EV_READ : 0) |
+               (waits_for_watcher(state.first[descriptor_state::writing]) ? EV_WRITE : 0);
+  if (extras.edges != nullptr && wanted != 0) wanted = EV_READ;
+  const int number = extras.edges != nullptr ? extras.edges->number() : state.number;
+  ev_io* const watcher = &extras;
+  const bool same_file = watcher->data == &parts && watcher->fd == number;
+  if (watcher->active != 0 && same_file && (watcher->events & (EV_READ | EV_WRITE)) == wanted)
+    return;
+  if (watcher->active != 0 || watcher->pending != 0) ev_io_stop(parts.native, watcher);
+  if (wanted == 0) return;
+  if (!same_file) {
+    // This loop may know the number as another file.
+    ev_io_set(watcher, number, 0);
+    watcher->data = &parts;
+    watcher->cb = on_ready;
+  }
+  ev_io_modify(watcher, wanted);
+  ev_io_start(parts.native, watcher);
+}
+
+// A socket polls as failed for as long as its error queue holds anything, and that queue is the
+// program's to read. From then on only changes wake the loop. Gives an errno.
+int avoid_spinning(posix_extras& extras) noexcept {
+  const int number = extras.owner.number;
+  if (extras.edges != nullptr || events_on(number, 0) == 0) return 0;
+  std::unique_ptr<private_fd> edges(new (std::nothrow) private_fd(::epoll_create1(EPOLL_CLOEXEC)));
+  if (edges == nullptr) return ENOMEM;
+  epoll_event any{EPOLLIN | EPOLLOUT | EPOLLET, {}};
+  if (!edges->is_open() || ::epoll_ctl(edges->number(), EPOLL_CTL_ADD, number, &any) != 0) {
+    return errno;
+  }
+  extras.edges = std::move(edges);
+  return 0;
+}
+
+// True if the request needs nothing more.
+bool serve(io_request& head, posix_extras& extras) noexcept {
+  const outcome made = head.call();
+  if (made != -EAGAIN) return made != -EINTR && head.account(made);
+  const int error = avoid_spinning(extras);
+  return error != 0 && head.account(-error);
+}
+
+void on_ready(struct ev_loop* loop, ev_io* watcher, int events) noexcept {
+  auto& extras = static_cast<posix_extras&>(*watcher);
+  auto& parts = owner_of<loop_parts>(watcher);
+  const int error = (events & EV_ERROR) != 0 ? evx_last_errno(loop) : 0;
+  if (extras.edges != nullptr) {
+    epoll_event taken{};
+    ::epoll_wait(extras.edges->number(), &taken, 1, 0);
+    events = EV_READ | EV_WRITE;
+  }
+  parts.ready->take_turn([&] {
+    for (const auto& [line, event] : {std::pair{descriptor_state::reading, EV_READ},
+                                      std::pair{descriptor_state::writing, EV_WRITE}}) {
+      io_request* const head = extras.owner.first[line];
+      if ((events & event) == 0 || !waits_for_watcher(head)) continue;
+      if (error != 0 ? head->account(-error) : serve(*head, extras)) conclude(*head, true);
+    }
+    // Before any task runs, since one may hand the descriptor to another thread.
+    update_watcher(extras, parts);
+  });
+}
+
+bool should_try_first(io_request& request, bool overdue) noexcept {
+  descriptor_state& state = *request.target;
+  if (is_edge_triggered(state)) return true;
+  if (request.kind == io_kind::until_readable) return false;
+  if (request.kind != io_kind::read_some && request.kind != io_kind::read_pooled) return true;
+  if (overdue || state.more_to_read) return true;
+  if (state.traits.reads_always_wait) return false;
+  if (state.reads_to_delay == 0) return true;
+  --state.reads_to_delay;
+  return false;
+}
+
+}  // namespace
+
+readiness_engine::~readiness_engine() { abandon_inherited_pool(); }
+
+bool readiness_engine::submit(io_request& request, bool overdue) noexcept {
+  descriptor_state& state = *request.target;
+  if (state.kind == medium::file) return submit_to_file(request);
+  if (request.reads() ? state.traits.never_readable : state.traits.never_writable) {
+    return request.account(-EBADF);
+  }
+  if (should_try_first(request, overdue)) {
+    if (attempt(request)) return true;
+    if (request.reads()) {
+      state.reads_to_delay = reads_to_delay_after_a_miss;
+      state.more_to_read = false;
+    }
+  }
+  posix_extras* const extras = posix_extras::of(state);
+  if (extras == nullptr) return request.account(-ENOMEM);
+  request.place = io_place::watcher;
+  update_watcher(*extras, parts_);
+  return false;
+}
+
+void readiness_engine::withdraw(io_request& request) noexcept {
+  if (request.place == io_place::pool) return withdraw_from_file(request);
+  request.place = io_place::nowhere;
+  update_watcher(*posix_extras::existing(*request.target), parts_);
+  conclude(request, false);
+}
+
+void readiness_engine::abandon_inherited_pool() noexcept {
+  if (pool_ == nullptr || !pool_->is_inherited()) return;
+  [[maybe_unused]] const thread_pool* const abandoned = pool_.release();
+}
+
+void readiness_engine::submit(job& work) {
+  abandon_inherited_pool();
+  if (pool_ == nullptr) pool_ = std::make_unique<thread_pool>(parts_.options.pool_threads);
+  pool_->submit(work);
+}
+
+bool readiness_engine::withdraw(job& work) noexcept {
+  abandon_inherited_pool();
+  return pool_ != nullptr && pool_->withdraw(work);
+}
+
+}  // namespace evloom::detail

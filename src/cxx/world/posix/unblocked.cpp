@@ -1,0 +1,105 @@
+#include "world/posix/unblocked.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstdio>
+
+#include "world/posix/extras.hpp"
+#include "world/posix/posix_world.hpp"
+
+namespace evloom::detail {
+namespace {
+
+outcome plainly(int number, direction way, std::span<const iovec> parts) noexcept {
+  const auto call = way == direction::in ? ::readv : ::writev;
+  return outcome_of(call(number, parts.data(), static_cast<int>(parts.size())));
+}
+
+// Unnamed pipes take this flag since Linux 6.4.
+outcome with_nowait(int number, direction way, std::span<const iovec> parts) noexcept {
+  const auto call = way == direction::in ? ::preadv2 : ::pwritev2;
+  return outcome_of(call(number, parts.data(), static_cast<int>(parts.size()), -1, RWF_NOWAIT));
+}
+
+// Opening a pseudo-terminal's master again would make a new one.
+bool is_master(int terminal) noexcept {
+  unsigned index = 0;
+  return ::ioctl(terminal, TIOCGPTN, &index) == 0;
+}
+
+// /dev/tty and /dev/console lead to whichever terminal is current.
+bool is_same_terminal(int one, int other) noexcept {
+  unsigned first = 0;
+  unsigned second = 0;
+  return ::ioctl(one, TIOCGDEV, &first) == 0 && ::ioctl(other, TIOCGDEV, &second) == 0 &&
+         first == second;
+}
+
+private_fd open_twin(const descriptor_state& state, int flags) noexcept {
+  const bool terminal = state.kind == medium::terminal;
+  if (state.kind == medium::device || (terminal && is_master(state.number))) return {};
+  std::array<char, 32> path{};
+  std::snprintf(path.data(), path.size(), "/proc/self/fd/%d", state.number);
+  private_fd twin(::open(path.data(), (flags & O_ACCMODE) | O_NONBLOCK | O_CLOEXEC | O_NOCTTY));
+  if (terminal && twin.is_open() && !is_same_terminal(state.number, twin.number())) return {};
+  return twin;
+}
+
+// -1 if the system refuses one, as it does another user's pipe. It is asked only once.
+int twin_of(descriptor_state& state, int flags) noexcept {
+  posix_extras* const extras = posix_extras::of(state);
+  if (extras == nullptr) return -1;
+  if (extras->twin == nullptr) {
+    extras->twin.reset(new (std::nothrow) private_fd(open_twin(state, flags)));
+  }
+  return extras->twin != nullptr ? extras->twin->number() : -1;
+}
+
+// A terminal that polls as writable may have room for one byte only.
+outcome with_flag_set(int number, int flags, direction way, std::span<const iovec> parts) noexcept {
+  if (::fcntl(number, F_SETFL, flags | O_NONBLOCK) != 0) return -errno;
+  const outcome made = plainly(number, way, parts);
+  ::fcntl(number, F_SETFL, flags);
+  return made;
+}
+
+// A pipe that polls as writable takes PIPE_BUF bytes without blocking.
+std::span<iovec> first_page_of(std::span<iovec> parts) noexcept {
+  std::size_t room = PIPE_BUF;
+  for (iovec& part : parts) room -= part.iov_len = std::min(part.iov_len, room);
+  return parts;
+}
+
+}  // namespace
+
+int events_on(int number, int wanted) noexcept {
+  pollfd asked{number, static_cast<short>(wanted), 0};
+  return ::poll(&asked, 1, 0) == 1 ? asked.revents : 0;
+}
+
+outcome transfer_unblocked(descriptor_state& state, direction way,
+                           std::span<iovec> parts) noexcept {
+  const int number = state.number;
+  if (!state.traits.may_block) return plainly(number, way, parts);
+  if (state.kind == medium::pipe) {
+    const outcome made = with_nowait(number, way, parts);
+    if (made != -EOPNOTSUPP && made != -ENOSYS && made != -EPERM) return made;
+  }
+  const int flags = ::fcntl(number, F_GETFL);
+  if (flags < 0) return -errno;
+  if ((flags & O_NONBLOCK) != 0) return plainly(number, way, parts);
+
+  const int events = events_on(number, way == direction::in ? POLLIN : POLLOUT);
+  if (events == 0) return -EAGAIN;
+  // After a hang-up, a terminal's twin would be a new session.
+  const int twin = (events & (POLLHUP | POLLERR)) == 0 ? twin_of(state, flags) : -1;
+  if (twin >= 0) return plainly(twin, way, parts);
+  if (state.kind == medium::terminal) return with_flag_set(number, flags, way, parts);
+  return plainly(number, way, way == direction::out ? first_page_of(parts) : parts);
+}
+
+}  // namespace evloom::detail

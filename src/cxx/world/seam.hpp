@@ -1,0 +1,205 @@
+// The one seam between libevloom and everything outside the process.
+//
+// A `world` makes single calls, none of which waits for a peer. An `io_engine` is a world's part in
+// one loop: it repeats a request's call when the descriptor is ready, or does the same some faster
+// way. So a new operation is a call here and a request in `io`, and needs nothing from an engine.
+#pragma once
+
+#include <cerrno>
+#include <memory>
+#include <span>
+
+#include "evloom/detail/job.hpp"
+#include "evloom/file.hpp"
+#include "evloom/lowlevel/pooled_buffer.hpp"
+#include "evloom/net.hpp"
+#include "runtime/parts.hpp"
+#include "world/descriptor_state.hpp"
+
+namespace evloom::detail {
+
+// A count, or a negated errno. EAGAIN means that the descriptor is not ready.
+using outcome = long;
+// Each must go to an owner at once.
+using opened = result<descriptor_state*>;
+using opened_pair = result<std::array<descriptor_state*, 2>>;
+
+// Whether a file call may wait for the disk. If not, it gives EAGAIN.
+enum class disk : std::uint8_t { may_wait, cache_only };
+
+// A buffer in the kernel, through which bytes pass between descriptors without being copied.
+class conduit {
+ public:
+  // Only while it is empty. 0 says nothing about the end of the stream.
+  virtual outcome fill_from(descriptor_state& source) noexcept = 0;
+  virtual outcome drain_to(descriptor_state& sink) noexcept = 0;
+  virtual std::size_t held() const noexcept = 0;
+  // Ends the loan. What is still held comes back in `rest`, and its size is returned.
+  virtual std::size_t give_back(lowlevel::pooled_buffer& rest) noexcept = 0;
+
+ protected:
+  ~conduit() = default;
+};
+
+class io_engine {
+ public:
+  virtual ~io_engine() = default;
+  virtual engine kind() noexcept = 0;
+  // False if it is too late, because there is a ring already.
+  virtual bool insist_on_readiness() noexcept = 0;
+
+  // True if the request was carried out at once. Otherwise the engine later calls `conclude`.
+  // `overdue` says that it has waited behind another, so what it needs may long have been there.
+  virtual bool submit(io_request& request, bool overdue) noexcept = 0;
+  // Asks to conclude early. The request may be carried out even so.
+  virtual void withdraw(io_request& request) noexcept = 0;
+
+  // Blocking work. Throws if no thread can be had.
+  virtual void submit(job& work) = 0;
+  // False if it has begun.
+  virtual bool withdraw(job& work) noexcept = 0;
+
+  // Null if there is none to spare.
+  virtual conduit* borrow_conduit() noexcept = 0;
+};
+
+// Any thread may call these. Those marked "slow" belong on the pool.
+class world {
+ public:
+  // Throws std::bad_alloc.
+  virtual std::unique_ptr<io_engine> make_engine(loop_parts& parts) = 0;
+  virtual std::size_t core_count() noexcept = 0;
+
+  // ---- Any descriptor
+
+  // These close the program's `number` if they fail.
+  virtual opened adopt_stream(int number) noexcept = 0;
+  virtual opened adopt_socket(int number, medium kind) noexcept = 0;
+  virtual opened duplicate_standard(int number) noexcept = 0;
+  virtual opened duplicate(const descriptor_state& original) noexcept = 0;
+  // The reading end comes first.
+  virtual opened_pair open_pipe() noexcept = 0;
+  virtual int native(const descriptor_state& state) noexcept = 0;
+  // Never waits, and leaves the state's memory alone.
+  virtual void close(descriptor_state& state) noexcept = 0;
+
+  // Slow on a file. A read gives 0 only at the end, and a write raises no SIGPIPE.
+  virtual outcome read(descriptor_state& state, mutable_buffer buffer) noexcept = 0;
+  virtual outcome write(descriptor_state& state, std::span<const const_buffer> parts,
+                        std::size_t skipped) noexcept = 0;
+
+  // ---- Sockets
+
+  virtual opened open_socket(int family, medium kind) noexcept = 0;
+  virtual opened_pair open_socket_pair() noexcept = 0;
+  virtual result<void> set_option(descriptor_state& socket, int level, int name,
+                                  const_buffer value) noexcept = 0;
+  virtual result<void> get_option(descriptor_state& socket, int level, int name,
+                                  mutable_buffer value) noexcept = 0;
+  // Replaces the file of a Unix socket that nobody has open any more.
+  virtual result<void> bind(descriptor_state& socket, const address& where) noexcept = 0;
+  virtual result<void> listen(descriptor_state& socket, int backlog) noexcept = 0;
+  virtual std::optional<int> backlog_of(descriptor_state& socket) noexcept = 0;
+  virtual outcome shutdown_write(descriptor_state& socket) noexcept = 0;
+  virtual result<address> local_address(descriptor_state& socket) noexcept = 0;
+  // Also after the peer has reset the connection.
+  virtual result<address> peer_address(descriptor_state& socket) noexcept = 0;
+
+  // Gives a number for own_accepted.
+  virtual outcome accept(descriptor_state& socket) noexcept = 0;
+  virtual opened own_accepted(int number) noexcept = 0;
+  // `again` asks after an earlier call's attempt. ENOBUFS means that a Unix listener is full.
+  virtual outcome connect(descriptor_state& socket, const address& where, bool again) noexcept = 0;
+
+  // These give the number of datagrams.
+  virtual outcome send_datagrams(descriptor_state& socket,
+                                 std::span<const outgoing_datagram> datagrams) noexcept = 0;
+  virtual outcome receive_datagrams(descriptor_state& socket,
+                                    std::span<incoming_datagram> datagrams) noexcept = 0;
+
+  // ---- Files
+
+  // Slow. Gives EAGAIN while another process holds a lease.
+  virtual opened open_file(const std::string& path, open_mode mode,
+                           mode_t permissions) noexcept = 0;
+  // From the file's position, which it advances, if there is no offset.
+  virtual outcome read_file(descriptor_state& file, mutable_buffer buffer,
+                            std::optional<std::uint64_t> offset, disk access) noexcept = 0;
+  // Slow.
+  virtual outcome sync(descriptor_state& file) noexcept = 0;
+  virtual result<void> seek(descriptor_state& file, std::uint64_t offset) noexcept = 0;
+  virtual result<std::uint64_t> size_of(descriptor_state& file) noexcept = 0;
+
+  // Whether send_file would work for this range, without waiting for the disk.
+  virtual bool can_send_file(descriptor_state& file, std::uint64_t offset, std::size_t count,
+                             descriptor_state& sink) noexcept = 0;
+  virtual outcome send_file(descriptor_state& file, std::uint64_t offset, std::size_t count,
+                            descriptor_state& sink) noexcept = 0;
+
+  // ---- Waiting for what stays the program's own
+
+  // `events` is EV_READ or EV_WRITE.
+  virtual task<result<void>> wait_for_descriptor(int number, int events) = 0;
+  virtual task<result<void>> wait_for_signal(int number) = 0;
+  virtual task<result<void>> wait_for_change(const std::string& path) = 0;
+
+ protected:
+  constexpr world() noexcept = default;
+  ~world() = default;
+};
+
+// The operating system. It is the one name that `io` takes from a world.
+world& real_world() noexcept;
+
+inline world& current_world() noexcept {
+  const loop_parts* const current = loop_parts::current();
+  return current != nullptr ? *current->outside : real_world();
+}
+
+// ---- What an engine needs of the requests
+
+// Ends the head of a line and submits the next. It may free the descriptor's state.
+void conclude(io_request& request, bool carried_out) noexcept;
+
+// True if the request needs nothing more.
+inline bool attempt(io_request& request) noexcept {
+  const outcome made = request.call();
+  return made != -EAGAIN && made != -EINTR && request.account(made);
+}
+
+// Reads what the cache has of a file. If that is not all, `call` reads the rest.
+bool attempt_from_cache(transfer& read) noexcept;
+
+// Whether the engine has been asked to withdraw it.
+inline bool unwanted(const io_request& request) noexcept {
+  return request.cancelling() || request.target->closed;
+}
+
+// The request of io_kind::connect.
+class connect_request : public io_request {
+ public:
+  connect_request(descriptor_state* const& owner, const address& peer) noexcept
+      : io_request(owner, io_kind::connect), where(peer) {}
+
+  outcome call() noexcept override {
+    return target->home->connect(*target, where, std::exchange(begun, true));
+  }
+  const char* verb() const noexcept override { return "connect"; }
+
+  const address& where;
+  bool begun = false;
+
+ protected:
+  connect_request(connect_request&&) noexcept = default;
+  ~connect_request() = default;
+};
+
+inline std::error_code system_error_code(int number = errno) noexcept {
+  return {number, std::system_category()};
+}
+
+inline result<void> as_status(outcome made) noexcept {
+  return system_error_code(made < 0 ? static_cast<int>(-made) : 0);
+}
+
+}  // namespace evloom::detail

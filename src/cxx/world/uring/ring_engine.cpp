@@ -1,0 +1,214 @@
+// Hands the requests of connections and listeners to an io_uring. While any is in flight, the loop
+// sleeps in the ring, which also polls the loop's own descriptor: one system call submits, waits
+// and collects.
+#include "world/uring/ring_engine.hpp"
+
+#include <evx.h>
+#include <poll.h>
+
+#include "runtime/ready_queue.hpp"
+#include "world/uring/entries.hpp"
+#include "world/uring/tickets.hpp"
+
+namespace evloom::detail {
+namespace {
+
+class ring_engine final : public io_engine {
+ public:
+  ring_engine(std::unique_ptr<io_engine> fallback, loop_parts& parts)
+      : parts_(parts), fallback_(std::move(fallback)) {
+    after_wait_.data = this;
+    after_wait_.cb = [](struct ev_loop*, ev_check* check, int) {
+      owner_of<ring_engine>(check).reap();
+    };
+  }
+
+  // No request is left by now, but the poll holds the loop's descriptor open. Left to the ring's
+  // own teardown, it would interrupt a later system call.
+  ~ring_engine() override {
+    leave_wait();
+    if (polling_ && cancel(poll_tag + poll_generation_)) ring_.submit_and_wait(0, 1);
+  }
+
+  engine kind() noexcept override { return is_usable() ? engine::io_uring : engine::readiness; }
+
+  bool insist_on_readiness() noexcept override {
+    if (stage_ == stage::unopened) stage_ = stage::absent;
+    return stage_ == stage::absent;
+  }
+
+  bool submit(io_request& request, bool overdue) noexcept override {
+    descriptor_state& state = *request.target;
+    const bool suits = state.kind == medium::socket || state.kind == medium::listener;
+    if (!suits || !is_usable()) return fallback_->submit(request, overdue);
+    if ((overdue && request.kind != io_kind::until_readable) ||
+        entry_writer::should_try_first(request)) {
+      if (attempt(request)) return true;
+      if (request.reads()) state.more_to_read = false;
+    }
+    io_uring_sqe* const entry = tickets_.reserve() ? ring_.next_entry() : nullptr;
+    if (entry == nullptr) return fallback_->submit(request, overdue);
+    entries_.prepare(*entry, request);
+    entry->user_data = state.ticket[state.line_of(request)] = tickets_.issue(request);
+    enter_wait();
+    return false;
+  }
+
+  void withdraw(io_request& request) noexcept override {
+    if (request.place != io_place::ring && request.place != io_place::ring_poll) {
+      return fallback_->withdraw(request);
+    }
+    descriptor_state& state = *request.target;
+    if (!cancel(state.ticket[state.line_of(request)])) {
+      owes_cancels_ = true;
+    } else if (state.closed && state.kind == medium::listener) {
+      // The request holds the socket open, and its address must be free when close returns.
+      ring_.submit_and_wait(0, tickets_.count());
+      if (state.number >= 0) state.home->close(state);
+    }
+  }
+
+  void submit(job& work) override { fallback_->submit(work); }
+  bool withdraw(job& work) noexcept override { return fallback_->withdraw(work); }
+  conduit* borrow_conduit() noexcept override { return fallback_->borrow_conduit(); }
+
+ private:
+  enum class stage : std::uint8_t { unopened, open, absent };
+
+  // A completion's tag is a ticket, this, or poll_tag plus the poll's generation.
+  static constexpr std::uint64_t ignored_tag = std::uint64_t{1} << 32;
+  static constexpr std::uint64_t poll_tag = std::uint64_t{2} << 32;
+
+  // The ring is made on first use.
+  bool is_usable() noexcept {
+    if (stage_ == stage::unopened) {
+      const bool has_descriptor = (ev_backend(parts_.native) & ev_embeddable_backends()) != 0;
+      stage_ = has_descriptor && ring_.is_usable() && ring_.open() ? stage::open : stage::absent;
+    }
+    return stage_ == stage::open && ring_.is_usable();
+  }
+
+  // Entries are issued in order, so this cannot reach a later request that reuses the ticket.
+  bool cancel(std::uint64_t tag) noexcept {
+    io_uring_sqe* const entry = ring_.is_usable() ? ring_.next_entry() : nullptr;
+    if (entry == nullptr) return false;
+    io_uring_prep_cancel64(entry, tag, 0);
+    entry->user_data = ignored_tag;
+    ++cancels_in_flight_;
+    return true;
+  }
+
+  void pay_cancels() noexcept {
+    tickets_.for_each([this](std::uint32_t ticket, io_request& request) {
+      if (unwanted(request) && !cancel(ticket)) owes_cancels_ = true;
+    });
+  }
+
+  void enter_wait() noexcept {
+    if (after_wait_.active != 0) return;
+    ev_check_start(parts_.native, &after_wait_);
+    const auto hook = [](void* self, int backend, ev_tstamp timeout) {
+      return static_cast<ring_engine*>(self)->wait(backend, timeout) ? 1 : 0;
+    };
+    evx_set_wait_cb(parts_.native, hook, this);
+  }
+
+  void leave_wait() noexcept {
+    if (after_wait_.active == 0) return;
+    ev_check_stop(parts_.native, &after_wait_);
+    evx_set_wait_cb(parts_.native, nullptr, nullptr);
+    // Unobserved, the loop may replace its descriptor twice and arrive at the same number.
+    polled_ = -1;
+  }
+
+  void poll_backend(int backend) noexcept {
+    if (polling_ && polled_ != backend && cancel(poll_tag + poll_generation_)) polling_ = false;
+    io_uring_sqe* const entry = polling_ || backend < 0 ? nullptr : ring_.next_entry();
+    if (entry == nullptr) return;
+    io_uring_prep_poll_add(entry, backend, POLLIN);
+    entry->user_data = poll_tag + ++poll_generation_;
+    polling_ = true;
+    polled_ = backend;
+  }
+
+  // Runs inside the loop's poll, so the completions stay in the queue for reap. Returns whether the
+  // loop's own descriptor may be readable.
+  bool wait(int backend, double timeout) noexcept {
+    if (!ring_.is_usable()) return true;
+    if (std::exchange(owes_cancels_, false)) pay_cancels();
+    poll_backend(backend);
+    const bool deaf = backend >= 0 && (!polling_ || polled_ != backend);
+    const bool at_once = deaf || owes_cancels_ || ring_.has_completions();
+    ring_.submit_and_wait(at_once ? 0 : timeout, tickets_.count());
+    if (ring_.has_completion(poll_tag + poll_generation_)) polling_ = false;
+    return !polling_ || polled_ != backend || ring_.has_overflow();
+  }
+
+  void reap() noexcept {
+    // What the tasks submit meanwhile completes behind all these, and waits for the next poll.
+    for (std::size_t left = tickets_.count() + cancels_in_flight_ + 1; left != 0; --left) {
+      // Each is taken off the queue before its task runs, which may run the loop again.
+      const std::optional<ring::completion> answer = ring_.take();
+      if (!answer) break;
+      if (answer->tag < ignored_tag) {
+        io_request& request = tickets_.redeem(static_cast<std::uint32_t>(answer->tag));
+        parts_.ready->take_turn([&] { complete(request, *answer); });
+      } else if (answer->tag == ignored_tag) {
+        --cancels_in_flight_;
+      } else if (answer->tag == poll_tag + poll_generation_) {
+        polling_ = false;
+      } else {
+        ++left;
+      }
+    }
+    if (!ring_.is_usable()) abandon_requests();
+    if (tickets_.count() == 0) leave_wait();
+  }
+
+  void complete(io_request& request, const ring::completion& answer) noexcept {
+    using verdict = entry_writer::verdict;
+    const verdict found =
+        entries_.judge(request, std::exchange(request.place, io_place::nowhere), answer);
+    if (found == verdict::finished) return conclude(request, true);
+    if (unwanted(request)) return conclude(request, false);
+    if (found == verdict::ready && attempt(request)) return conclude(request, true);
+    // Readiness also copes with a descriptor that polls as ready and is not.
+    const bool on_ring = found == verdict::unfinished;
+    if (on_ring ? submit(request, false) : fallback_->submit(request, false))
+      conclude(request, true);
+  }
+
+  // Their completions can no longer be collected, so nobody knows how far they got.
+  void abandon_requests() noexcept {
+    parts_.ready->take_turn([this] {
+      tickets_.for_each([this](std::uint32_t ticket, io_request&) {
+        io_request& request = tickets_.redeem(ticket);
+        request.place = io_place::nowhere;
+        conclude(request, request.account(-ring_.error()));
+      });
+    });
+  }
+
+  loop_parts& parts_;
+  std::unique_ptr<io_engine> fallback_;
+  stage stage_ = stage::unopened;
+  ring ring_;
+  entry_writer entries_{ring_};
+  ticket_book tickets_;
+  std::size_t cancels_in_flight_ = 0;
+  bool owes_cancels_ = false;
+
+  // Active, and so keeping the loop alive, while requests are in flight.
+  ev_check after_wait_{};
+  bool polling_ = false;
+  int polled_ = -1;
+  std::uint32_t poll_generation_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<io_engine> add_ring(std::unique_ptr<io_engine> fallback, loop_parts& parts) {
+  return std::make_unique<ring_engine>(std::move(fallback), parts);
+}
+
+}  // namespace evloom::detail
