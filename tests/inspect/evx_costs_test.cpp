@@ -95,6 +95,7 @@ int writes_for_sends_between_runs(treatment treat) {
     ev_run(loop, EVRUN_ONCE);
   }
   EXPECT_EQ(received, 10000);
+  ev_async_stop(loop, &async);
   return calls.writes;
 }
 
@@ -150,6 +151,7 @@ TEST(costs, a_probe_that_misses_does_not_end_the_hooks_iteration) {
   evx_set_wait_cb(loop, feed_and_sleep, const_cast<channel*>(&pair));
   ev_run(loop, EVRUN_ONCE);
   EXPECT_EQ(received, 1);
+  ev_io_stop(loop, &input);
 }
 
 // A busy loop reads the clock after each wait, and before it only if something needs that.

@@ -25,7 +25,7 @@ class run_state {
   bool is_breaking() const { return break_request_ != EVBREAK_CANCEL; }
 
   // True once: for the first run that goes on until it is stopped.
-  bool begins_first_free_run() { return !has_run_freely_ && (has_run_freely_ = true); }
+  bool begins_first_free_run() { return !std::exchange(has_run_freely_, true); }
 
   ev_loop_callback invoke_hook() const { return invoke_hook_; }
   void set_invoke_hook(ev_loop_callback hook) { invoke_hook_ = hook; }
