@@ -30,6 +30,12 @@ class EVLOOM_API connection : public byte_stream {
   // ends sooner gives errc::truncated. Other writes may come between its pieces.
   task<result<void>> send_file(file& source, std::uint64_t& offset, std::uint64_t count);
 
+  // Makes a long exchange of small messages cheaper, by letting the loop take bytes from the socket
+  // before a read asks for them. Reads still give every byte in order. In return, from its next
+  // read until it is closed, the connection stays with that loop and may keep it running, and
+  // nothing else may read native().
+  void read_ahead() noexcept;
+
   // Closes, so that a TCP peer sees an error rather than the end. Unsent bytes are dropped.
   void reset() noexcept;
 
@@ -56,6 +62,10 @@ class EVLOOM_API listener : public detail::descriptor {
   // While descriptors or memory are short it tries again at intervals, and clients wait in the
   // backlog. If it is cancelled, no connection was taken.
   task<result<connection>> accept();
+
+  // As connection::read_ahead: the loop may take connections from the backlog before accept asks
+  // for them. Closing the listener closes those too.
+  void accept_ahead() noexcept;
 
   // Turns this into `count` listeners on the same address, one for each thread. For TCP the kernel
   // spreads clients over them (SO_REUSEPORT), so each must be accepted from or closed.

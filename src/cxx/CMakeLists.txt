@@ -40,8 +40,8 @@ if(EVLOOM_CXX_IO_URING AND EVLOOM_CXX_URING_LIBRARY)
   check_cxx_symbol_exists(IORING_SETUP_DEFER_TASKRUN liburing.h EVLOOM_CXX_URING_IS_RECENT)
 endif()
 if(EVLOOM_CXX_IO_URING AND EVLOOM_CXX_URING_IS_RECENT)
-  target_sources(evloom PRIVATE world/uring/entries.cpp world/uring/provided_buffers.cpp
-    world/uring/ring.cpp world/uring/ring_engine.cpp)
+  target_sources(evloom PRIVATE world/uring/entries.cpp world/uring/feeder.cpp
+    world/uring/provided_buffers.cpp world/uring/ring.cpp world/uring/ring_engine.cpp)
   target_link_libraries(evloom PRIVATE ${EVLOOM_CXX_URING_LIBRARY})
 else()
   target_sources(evloom PRIVATE world/uring/no_ring.cpp)

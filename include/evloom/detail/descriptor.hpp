@@ -54,7 +54,7 @@ enum class io_kind : std::uint8_t {
   other_writing,
 };
 
-enum class io_place : std::uint8_t { nowhere, watcher, pool, ring, ring_poll };
+enum class io_place : std::uint8_t { nowhere, watcher, pool, ring, ring_poll, stock };
 
 // One thing to do on a descriptor. Those of one direction are served in order, one at a time.
 class EVLOOM_API io_request : public operation {
@@ -75,6 +75,7 @@ class EVLOOM_API io_request : public operation {
   virtual const char* verb() const noexcept = 0;
 
   bool reads() const noexcept { return kind < io_kind::write_some; }
+  bool is_read() const noexcept { return kind <= io_kind::read_pooled; }
   std::error_code error_code() const noexcept;
 
   io_kind kind;

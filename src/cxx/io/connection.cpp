@@ -28,6 +28,10 @@ task<result<void>> connection::finish_writing() {
   co_return done.error();
 }
 
+void connection::read_ahead() noexcept {
+  if (is_open()) state_->takes_ahead = true;
+}
+
 void connection::reset() noexcept {
   const linger at_once{1, 0};
   if (is_open()) {

@@ -42,7 +42,8 @@ class descriptor_copy {
 
   static bool should_splice(buffered_reader& from, byte_stream& to) noexcept {
     return from.streaming_ && from.fill_from_layer_ == nullptr &&
-           suits_conduit(state_of(source_of(from))) && suits_conduit(state_of(to));
+           suits_conduit(state_of(source_of(from))) && suits_conduit(state_of(to)) &&
+           state_of(source_of(from))->is_unstocked();
   }
 
   static task<result<void>> splice_bulk(buffered_reader& from, byte_stream& to,

@@ -54,6 +54,31 @@ phase refuse(io_request& request, errc reason) noexcept {
   return phase::done;
 }
 
+// As io_engine::submit, but what was taken ahead comes first.
+bool submit(io_request& request, bool overdue) noexcept {
+  descriptor_state& state = *request.target;
+  if (state.is_unstocked() || !request.reads()) return engine_of(request).submit(request, overdue);
+  if (request.kind == io_kind::other_reading) return refuse(request, errc::busy) == phase::done;
+  request.place = io_place::stock;
+  if (state.ahead->empty()) return false;
+  state.ahead->serve(request);
+  return true;
+}
+
+void withdraw(io_request& request) noexcept {
+  if (request.place == io_place::stock) return conclude(request, false);
+  engine_of(request).withdraw(request);
+}
+
+// Submits the heads of a line until one has to wait.
+void serve_line(io_request*& head, bool overdue) noexcept {
+  while (head != nullptr && submit(*head, overdue)) {
+    io_request& served = *head;
+    advance_line(head);
+    served.end_as(phase::done);
+  }
+}
+
 void end_unserved(io_request& request) noexcept {
   refuse(request, errc::closed);
   request.end_as(request.cancelling() ? phase::cancelled : phase::done);
@@ -73,8 +98,9 @@ void descriptor::close() noexcept {
   for (io_request* head : state->first) {
     if (head == nullptr) continue;
     while (io_request* const behind = take_oldest(*head)) end_unserved(*behind);
-    engine_of(*head).withdraw(*head);
+    withdraw(*head);
   }
+  if (state->feeder() != nullptr) withdraw(*state->feeder());
 }
 
 descriptor_hold::~descriptor_hold() {
@@ -87,7 +113,7 @@ phase io_request::on_start() noexcept {
   descriptor_state* const owner = *source;
   if (owner == nullptr || owner->closed) return refuse(*this, errc::closed);
   target = owner;
-  for (const io_request* const head : owner->first) {
+  for (const io_request* const head : {owner->first[0], owner->first[1], owner->feeder()}) {
     if (head != nullptr && head->runs_on != runs_on) return refuse(*this, errc::busy);
   }
   next = nullptr;
@@ -97,7 +123,7 @@ phase io_request::on_start() noexcept {
     return phase::running;
   }
   head = this;
-  if (!engine_of(*this).submit(*this, false)) return phase::running;
+  if (!submit(*this, false)) return phase::running;
   head = nullptr;
   return phase::done;
 }
@@ -105,7 +131,7 @@ phase io_request::on_start() noexcept {
 bool io_request::on_cancel() noexcept {
   io_request* const head = target->first[target->line_of(*this)];
   if (head == this) {
-    engine_of(*this).withdraw(*this);
+    withdraw(*this);
     return false;
   }
   leave_line(*head, *this);
@@ -123,11 +149,12 @@ void conclude(io_request& request, bool carried_out) noexcept {
     end_unserved(request);
   }
   // After a withdrawal the next may be about to be cancelled too, and must not take anything.
-  while (head != nullptr && engine_of(*head).submit(*head, carried_out)) {
-    io_request& served = *head;
-    advance_line(head);
-    served.end_as(phase::done);
-  }
+  serve_line(head, carried_out);
+  settle(state);
+}
+
+void resume_reading(descriptor_state& state) noexcept {
+  serve_line(state.first[descriptor_state::reading], false);
   settle(state);
 }
 

@@ -67,6 +67,10 @@ task<result<connection>> listener::accept() {
   }
 }
 
+void listener::accept_ahead() noexcept {
+  if (is_open()) state_->takes_ahead = true;
+}
+
 result<std::vector<listener>> listener::split(std::size_t count) && {
   const result<address> where = local_address();
   if (!where) return where.error();

@@ -35,6 +35,8 @@ bool account_read(transfer& read, outcome made) noexcept {
   if (made == 0) read.error = -static_cast<std::int16_t>(errc::end_of_stream);
   descriptor_state& state = *read.target;
   if (made > 0 && state.kind != medium::file) {
+    constexpr outcome small_bytes = 4096;
+    state.small_reads = made < small_bytes ? std::min(state.small_reads + 1, UINT8_MAX) : 0;
     // A short read has emptied the kernel's buffer.
     state.more_to_read = static_cast<std::size_t>(made) >= read.size;
     if (state.more_to_read) state.reads_to_delay = 0;

@@ -5,10 +5,9 @@
 #include <memory>
 
 #include "evloom/detail/descriptor.hpp"
+#include "world/stock.hpp"
 
 namespace evloom::detail {
-
-class world;
 
 enum class medium : std::uint8_t {
   // A connection.
@@ -49,7 +48,14 @@ struct descriptor_state {
   static constexpr std::size_t reading = 0;
   static constexpr std::size_t writing = 1;
 
-  bool idle() const noexcept { return first[reading] == nullptr && first[writing] == nullptr; }
+  io_request* feeder() const noexcept { return ahead != nullptr ? ahead->feeder : nullptr; }
+  // Whether the next thing to read is still with the kernel, and will stay there.
+  bool is_unstocked() const noexcept {
+    return ahead == nullptr || (ahead->empty() && ahead->feeder == nullptr);
+  }
+  bool idle() const noexcept {
+    return first[reading] == nullptr && first[writing] == nullptr && feeder() == nullptr;
+  }
   // A file has one position, so its reads and writes share a line.
   std::size_t line_of(const io_request& request) const noexcept {
     return request.reads() || kind == medium::file ? reading : writing;
@@ -59,6 +65,7 @@ struct descriptor_state {
   // Each heads a line of requests. Only the head is with an engine.
   std::array<io_request*, 2> first{};
   std::unique_ptr<descriptor_extras> extras{};
+  std::unique_ptr<stock> ahead{};
   // The engine's names for the heads.
   std::array<std::uint32_t, 2> ticket{};
   // The world's name for the descriptor, or -1 once it has closed it.
@@ -73,6 +80,10 @@ struct descriptor_state {
   std::uint8_t reads_to_delay = 0;
   // The last read is known to have left something behind.
   bool more_to_read = false;
+  // The owner lets an engine keep a stock.
+  bool takes_ahead = false;
+  // How many reads in a row have given little.
+  std::uint8_t small_reads = 0;
   // Cleared whenever a request makes progress. Whoever looks for idle connections counts it up.
   std::uint8_t quiet_sweeps = 0;
 };

@@ -161,6 +161,9 @@ inline world& current_world() noexcept {
 // Ends the head of a line and submits the next. It may free the descriptor's state.
 void conclude(io_request& request, bool carried_out) noexcept;
 
+// The stock has grown, or lost its feeder. It may free the descriptor's state.
+void resume_reading(descriptor_state& state) noexcept;
+
 // True if the request needs nothing more.
 inline bool attempt(io_request& request) noexcept {
   const outcome made = request.call();

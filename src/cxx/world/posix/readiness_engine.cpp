@@ -95,7 +95,7 @@ bool should_try_first(io_request& request, bool overdue) noexcept {
   descriptor_state& state = *request.target;
   if (is_edge_triggered(state)) return true;
   if (request.kind == io_kind::until_readable) return false;
-  if (request.kind != io_kind::read_some && request.kind != io_kind::read_pooled) return true;
+  if (!request.is_read()) return true;
   if (overdue || state.more_to_read) return true;
   if (state.traits.reads_always_wait) return false;
   if (state.reads_to_delay == 0) return true;

@@ -10,10 +10,6 @@ namespace {
 
 constexpr std::size_t longest_transfer = std::size_t{1} << 30;
 
-bool is_read(const io_request& request) noexcept {
-  return request.kind == io_kind::read_some || request.kind == io_kind::read_pooled;
-}
-
 void prepare_receive(io_uring_sqe& entry, const io_request& read, void* data,
                      std::size_t size) noexcept {
   io_uring_prep_recv(&entry, read.target->number, data, std::min(size, longest_transfer), 0);
@@ -37,9 +33,9 @@ bool entry_writer::should_try_first(const io_request& request) noexcept {
   }
 }
 
-bool entry_writer::has_buffers() noexcept {
+provided_buffers* entry_writer::buffers() noexcept {
   if (!std::exchange(asked_for_buffers_, true)) buffers_ = provided_buffers::make(ring_);
-  return buffers_ != nullptr;
+  return buffers_.get();
 }
 
 void entry_writer::prepare_write(io_uring_sqe& entry, const transfer& write) noexcept {
@@ -67,7 +63,7 @@ bool entry_writer::prepare_call(io_uring_sqe& entry, io_request& request) noexce
       return true;
     }
     case io_kind::read_pooled:
-      if (!has_buffers()) return false;
+      if (buffers() == nullptr) return false;
       prepare_receive(entry, request, nullptr, provided_buffers::block_bytes);
       entry.flags |= IOSQE_BUFFER_SELECT;
       entry.buf_group = provided_buffers::group;
@@ -114,7 +110,7 @@ entry_writer::verdict entry_writer::judge(io_request& request, io_place place,
     return verdict::declined;
   }
   const bool finished = request.account(made);
-  if (is_read(request)) {
+  if (request.is_read()) {
     request.target->more_to_read = (answer.flags & IORING_CQE_F_SOCK_NONEMPTY) != 0;
   }
   return finished ? verdict::finished : verdict::unfinished;

@@ -29,10 +29,12 @@ class entry_writer {
   };
   verdict judge(io_request& request, io_place place, const ring::completion& answer) noexcept;
 
+  // Made on first use. Null if the kernel refuses.
+  provided_buffers* buffers() noexcept;
+
  private:
   bool prepare_call(io_uring_sqe& entry, io_request& request) noexcept;
   void prepare_write(io_uring_sqe& entry, const transfer& write) noexcept;
-  bool has_buffers() noexcept;
 
   ring& ring_;
   std::unique_ptr<provided_buffers> buffers_;

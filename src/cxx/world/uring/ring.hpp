@@ -45,6 +45,7 @@ class ring {
   void submit_and_wait(double seconds, std::size_t in_flight) noexcept;
 
   bool has_completions() const noexcept { return io_uring_cq_ready(&ring_) != 0; }
+  std::size_t completion_count() const noexcept { return io_uring_cq_ready(&ring_); }
   // The kernel holds completions for which the queue had no room.
   bool has_overflow() const noexcept { return (flags() & IORING_SQ_CQ_OVERFLOW) != 0; }
   bool has_completion(std::uint64_t tag) noexcept;

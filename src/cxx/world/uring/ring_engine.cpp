@@ -7,7 +7,7 @@
 #include <poll.h>
 
 #include "runtime/ready_queue.hpp"
-#include "world/uring/entries.hpp"
+#include "world/uring/feeder.hpp"
 #include "world/uring/tickets.hpp"
 
 namespace evloom::detail {
@@ -23,9 +23,14 @@ class ring_engine final : public io_engine {
     };
   }
 
-  // No request is left by now, but the poll holds the loop's descriptor open. Left to the ring's
-  // own teardown, it would interrupt a later system call.
+  // Only feeders and the poll are left by now. Left to the ring's own teardown, they would hold
+  // their descriptors open for a while, and interrupt a later system call.
   ~ring_engine() override {
+    tickets_.for_each([this](std::uint32_t, io_request& request) { stop(request); });
+    while (tickets_.count() != 0) {
+      wait(-1, -1);
+      reap();
+    }
     leave_wait();
     if (polling_ && cancel(poll_tag + poll_generation_)) ring_.submit_and_wait(0, 1);
   }
@@ -48,8 +53,15 @@ class ring_engine final : public io_engine {
     }
     io_uring_sqe* const entry = tickets_.reserve() ? ring_.next_entry() : nullptr;
     if (entry == nullptr) return fallback_->submit(request, overdue);
-    entries_.prepare(*entry, request);
-    entry->user_data = state.ticket[state.line_of(request)] = tickets_.issue(request);
+    feeder* const standing = wants_feeder(request) ? feeder::make_for(request) : nullptr;
+    if (standing != nullptr) {
+      standing->prepare(*entry);
+      request.place = io_place::stock;
+    } else {
+      entries_.prepare(*entry, request);
+    }
+    const std::uint32_t ticket = tickets_.issue(standing != nullptr ? *standing : request);
+    entry->user_data = state.ticket[state.line_of(request)] = ticket;
     enter_wait();
     return false;
   }
@@ -96,6 +108,15 @@ class ring_engine final : public io_engine {
     entry->user_data = ignored_tag;
     ++cancels_in_flight_;
     return true;
+  }
+
+  bool wants_feeder(const io_request& request) noexcept {
+    return feeder::pays_for(request) && (!request.is_read() || entries_.buffers() != nullptr);
+  }
+
+  void stop(io_request& standing) noexcept {
+    standing.pressure = cancellation::requested;
+    withdraw(standing);
   }
 
   void pay_cancels() noexcept {
@@ -145,27 +166,42 @@ class ring_engine final : public io_engine {
   }
 
   void reap() noexcept {
-    // What the tasks submit meanwhile completes behind all these, and waits for the next poll.
-    for (std::size_t left = tickets_.count() + cancels_in_flight_ + 1; left != 0; --left) {
+    // What the tasks submit meanwhile completes behind all these, and waits for the next poll. An
+    // overflow ends a multishot request, so it holds at most one completion for each.
+    std::size_t left = ring_.is_usable() ? ring_.completion_count() : 0;
+    if (ring_.has_overflow()) left += tickets_.count() + 2 * cancels_in_flight_ + 1;
+    for (; left != 0; --left) {
       // Each is taken off the queue before its task runs, which may run the loop again.
       const std::optional<ring::completion> answer = ring_.take();
       if (!answer) break;
       if (answer->tag < ignored_tag) {
-        io_request& request = tickets_.redeem(static_cast<std::uint32_t>(answer->tag));
-        parts_.ready->take_turn([&] { complete(request, *answer); });
+        parts_.ready->take_turn(
+            [&] { complete(static_cast<std::uint32_t>(answer->tag), *answer); });
       } else if (answer->tag == ignored_tag) {
         --cancels_in_flight_;
       } else if (answer->tag == poll_tag + poll_generation_) {
         polling_ = false;
-      } else {
-        ++left;
       }
     }
     if (!ring_.is_usable()) abandon_requests();
     if (tickets_.count() == 0) leave_wait();
   }
 
-  void complete(io_request& request, const ring::completion& answer) noexcept {
+  void feed(feeder& standing, std::uint32_t ticket, const ring::completion& answer) noexcept {
+    const bool stops = standing.deliver(answer, standing.is_read() ? entries_.buffers() : nullptr);
+    if ((answer.flags & IORING_CQE_F_MORE) == 0) {
+      tickets_.redeem(ticket);
+      return standing.retire();
+    }
+    if (stops) stop(standing);
+    resume_reading(*standing.target);
+  }
+
+  void complete(std::uint32_t ticket, const ring::completion& answer) noexcept {
+    if (feeder* const standing = feeder::as_feeder(tickets_[ticket])) {
+      return feed(*standing, ticket, answer);
+    }
+    io_request& request = tickets_.redeem(ticket);
     using verdict = entry_writer::verdict;
     const verdict found =
         entries_.judge(request, std::exchange(request.place, io_place::nowhere), answer);
@@ -181,8 +217,12 @@ class ring_engine final : public io_engine {
   // Their completions can no longer be collected, so nobody knows how far they got.
   void abandon_requests() noexcept {
     parts_.ready->take_turn([this] {
-      tickets_.for_each([this](std::uint32_t ticket, io_request&) {
-        io_request& request = tickets_.redeem(ticket);
+      tickets_.for_each([this](std::uint32_t ticket, io_request& request) {
+        tickets_.redeem(ticket);
+        if (feeder* const standing = feeder::as_feeder(request)) {
+          standing->target->ahead->add_error(ring_.error());
+          return standing->retire();
+        }
         request.place = io_place::nowhere;
         conclude(request, request.account(-ring_.error()));
       });

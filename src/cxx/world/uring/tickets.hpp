@@ -33,6 +33,8 @@ class ticket_book {
     return ticket;
   }
 
+  io_request& operator[](std::uint32_t ticket) const noexcept { return *requests_[ticket]; }
+
   io_request& redeem(std::uint32_t ticket) noexcept {
     unused_.push_back(ticket);
     return *std::exchange(requests_[ticket], nullptr);
