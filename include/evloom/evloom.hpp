@@ -6,6 +6,7 @@
 #include "evloom/channel.hpp"
 #include "evloom/compose.hpp"
 #include "evloom/file.hpp"
+#include "evloom/file_system.hpp"
 #include "evloom/loop.hpp"
 #include "evloom/lowlevel.hpp"
 #include "evloom/net.hpp"

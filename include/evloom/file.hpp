@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 
@@ -22,6 +23,25 @@ enum class open_mode {
   create_new,
 };
 
+namespace file_system {
+
+enum class type : std::uint8_t { file, directory, link, other };
+
+struct status {
+  type kind = type::other;
+  // The twelve bits that chmod sets.
+  mode_t permissions = 0;
+  uid_t owner = 0;
+  gid_t group = 0;
+  std::uint64_t size = 0;
+  std::chrono::system_clock::time_point modified{};
+  // Together they tell one file from another.
+  std::uint64_t device = 0;
+  std::uint64_t inode = 0;
+};
+
+}  // namespace file_system
+
 // A stream that never makes the loop wait for the disk. Its operations run in order, from one
 // position. One that has reached the kernel may be too late to cancel, and then keeps its result.
 class EVLOOM_API file : public byte_stream {
@@ -37,12 +57,24 @@ class EVLOOM_API file : public byte_stream {
   // takes no turn, so several can run at once. Past the end it gives errc::end_of_stream.
   task<result<std::size_t>> read_at(std::uint64_t offset, mutable_buffer buffer);
 
+  // These two take their turns, and leave the position alone. On a file that appends, write_at
+  // gives std::errc::invalid_argument.
+  task<result<void>> write_at(std::uint64_t offset, const_buffer buffer);
+  task<result<void>> truncate(std::uint64_t size);
+
   // Waits until the writes that came before it are on the disk. Later ones go on meanwhile.
   task<result<void>> sync();
+  // The same, without the times and whatever else is not needed to read the data back.
+  task<result<void>> sync_data();
+
+  // Waits for its turn, closes, and gives the error that some file systems keep until then. If any
+  // other operation is in progress by then, it fails with errc::busy and leaves the file open.
+  task<result<void>> close_checked();
 
   // Fails with errc::busy while an operation is in progress.
   result<void> seek(std::uint64_t offset) noexcept;
   result<std::uint64_t> size() const noexcept;
+  result<file_system::status> stat() const noexcept;
 };
 
 }  // namespace evloom

@@ -36,6 +36,11 @@ enum class errc {
   // Also equal to std::errc::timed_out.
   timed_out,
   no_value,
+  // These two are also equal to std::errc::permission_denied.
+  outside_directory,
+  not_a_regular_file,
+  // Also equal to std::errc::no_such_file_or_directory.
+  missing_working_directory,
 };
 
 EVLOOM_API const std::error_category& error_category() noexcept;

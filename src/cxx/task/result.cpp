@@ -27,13 +27,21 @@ class library_category final : public std::error_category {
       case errc::resolver_failed: return "the name could not be looked up just now";
       case errc::timed_out: return "the time limit ran out";
       case errc::no_value: return "a result was given neither a value nor an error";
+      case errc::outside_directory: return "the path leads out of the directory";
+      case errc::not_a_regular_file: return "not a regular file";
+      case errc::missing_working_directory: return "the child's working directory does not exist";
     }
     return "unknown error";
   }
 
   std::error_condition default_error_condition(int code) const noexcept override {
-    if (static_cast<errc>(code) == errc::timed_out) return std::errc::timed_out;
-    return {code, *this};
+    switch (static_cast<errc>(code)) {
+      case errc::timed_out: return std::errc::timed_out;
+      case errc::outside_directory:
+      case errc::not_a_regular_file: return std::errc::permission_denied;
+      case errc::missing_working_directory: return std::errc::no_such_file_or_directory;
+      default: return {code, *this};
+    }
   }
 };
 
