@@ -15,6 +15,7 @@
 #include "evloom/result.hpp"
 #include "evloom/scope.hpp"
 #include "evloom/stream.hpp"
+#include "evloom/streams.hpp"
 #include "evloom/sync.hpp"
 #include "evloom/task.hpp"
 #include "evloom/threads.hpp"

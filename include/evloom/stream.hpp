@@ -8,6 +8,16 @@
 
 namespace evloom {
 
+// The laws of a stream, which stream_laws::check tests:
+//
+// 1. A cancelled read has consumed nothing that a later read will not give.
+// 2. A cancelled write_some has written nothing. A layer that has committed bytes, as to a record,
+//    gives their count (see lowlevel::catch_cancel), and sends them later.
+// 3. A layer may hold bytes back only until flush. Whatever waits for the peer flushes first.
+//
+// A stream may also have flush(), finish_writing(), until_readable() and write_all(buffer,
+// written), which give result<void>. The functions in streams.hpp do without them where they are
+// missing.
 template <class Stream>
 concept readable_stream = requires(Stream& stream, mutable_buffer buffer) {
   { stream.read_some(buffer) } -> awaitable_of<result<std::size_t>>;
