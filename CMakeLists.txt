@@ -15,6 +15,7 @@ include(cmake/core.cmake)
 
 if(EVLOOM_CXX)
   add_subdirectory(src/cxx)
+  add_subdirectory(src/tls)
 endif()
 if(EVLOOM_TOOLS)
   add_subdirectory(src/inspect)

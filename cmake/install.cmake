@@ -24,8 +24,15 @@ if(TARGET evloom)
   # libevloom needs the evx functions, so it must find the libev.so.4 beside it, not the system's.
   set_property(TARGET evloom APPEND PROPERTY INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
   install(TARGETS evloom EXPORT evloom-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-  install(DIRECTORY include/evloom TYPE INCLUDE)
+  install(DIRECTORY include/evloom TYPE INCLUDE PATTERN tls.hpp EXCLUDE)
   evloom_install_pkg_config(evloom)
+endif()
+
+if(TARGET evloom_tls)
+  set_property(TARGET evloom_tls APPEND PROPERTY INSTALL_RPATH $ORIGIN)
+  install(TARGETS evloom_tls EXPORT evloom-targets)
+  install(FILES include/evloom/tls.hpp DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/evloom)
+  evloom_install_pkg_config(evloom-tls)
 endif()
 
 install(EXPORT evloom-targets NAMESPACE evloom:: DESTINATION ${cmake_folder})

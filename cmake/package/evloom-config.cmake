@@ -1,4 +1,4 @@
-# Defines evloom::ev, evloom::ev_static and, if the C++ API was built, evloom::evloom.
+# Defines evloom::ev, evloom::ev_static and, if they were built, evloom::evloom and evloom::tls.
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 include(${CMAKE_CURRENT_LIST_DIR}/evloom-targets.cmake)

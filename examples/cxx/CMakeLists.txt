@@ -13,3 +13,11 @@ if(EVLOOM_HTTP_PARSER_LIBRARY AND EVLOOM_HTTP_PARSER_INCLUDE AND EVLOOM_OPENAT2_
 else()
   message(STATUS "The httpd example needs libhttp-parser and Linux 5.12's headers, and is left out")
 endif()
+
+if(TARGET evloom::tls AND EVLOOM_HTTP_PARSER_LIBRARY AND EVLOOM_HTTP_PARSER_INCLUDE)
+  add_executable(fetch fetch.cpp)
+  target_include_directories(fetch SYSTEM PRIVATE ${EVLOOM_HTTP_PARSER_INCLUDE})
+  target_link_libraries(fetch PRIVATE evloom::tls ${EVLOOM_HTTP_PARSER_LIBRARY})
+else()
+  message(STATUS "The fetch example needs OpenSSL 3 and libhttp-parser, and is left out")
+endif()
