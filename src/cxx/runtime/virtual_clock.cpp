@@ -11,7 +11,7 @@
 
 namespace evloom::detail {
 
-virtual_clock::virtual_clock(loop_parts& parts, duration patience) noexcept
+virtual_clock::virtual_clock(loop_parts& parts, duration patience)
     : parts_(parts),
       patience_(std::max(clamp_seconds(patience.count()), 0.)),
       wall_at_start_(std::floor(ev_time())) {

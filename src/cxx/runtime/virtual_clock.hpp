@@ -7,7 +7,7 @@ namespace evloom::detail {
 // The clock of a test_loop.
 class virtual_clock {
  public:
-  virtual_clock(loop_parts& parts, duration patience) noexcept;
+  virtual_clock(loop_parts& parts, duration patience);
   virtual_clock(const virtual_clock&) = delete;
   virtual_clock& operator=(const virtual_clock&) = delete;
   ~virtual_clock();

@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "runtime/thread_pool.hpp"
 #include "world/posix/posix_world.hpp"
 
@@ -17,7 +19,10 @@ bool file_closes_slowly(const descriptor_state& file) noexcept {
   constexpr off_t large_rewritten_bytes = 4 << 20;
   struct stat status {};
   if (::fstat(file.number, &status) != 0) return false;
-  if (status.st_nlink == 0) return status.st_size >= large_unlinked_bytes;
+  // Blocks count, because fallocate can reserve them past the end.
+  if (status.st_nlink == 0) {
+    return std::max<off_t>(status.st_size, status.st_blocks * 512) >= large_unlinked_bytes;
+  }
   return file.traits.emptied && status.st_size >= large_rewritten_bytes;
 }
 

@@ -36,7 +36,7 @@ opened posix_world::open_file(const std::string& path, open_mode mode,
                               mode_t permissions) noexcept {
   // Without O_NONBLOCK, a FIFO or a lease would hold a thread, and could not be cancelled.
   const int flags = flags_for(mode) | O_CLOEXEC | O_NOCTTY;
-  const int number = ::open(path.c_str(), flags | O_NONBLOCK, permissions);
+  const int number = TEMP_FAILURE_RETRY(::open(path.c_str(), flags | O_NONBLOCK, permissions));
   if (number < 0) return system_error_code();
   struct stat status {};
   if (::fstat(number, &status) != 0) return close_after_error(number);
@@ -55,8 +55,9 @@ outcome posix_world::read_file(descriptor_state& file, mutable_buffer buffer,
   if (offset > largest_offset) return -EINVAL;
   const off_t where = offset ? static_cast<off_t>(*offset) : -1;
   if (access == disk::may_wait) {
-    return outcome_of(offset ? ::pread(file.number, buffer.data(), buffer.size(), where)
-                             : ::read(file.number, buffer.data(), buffer.size()));
+    return outcome_of(
+        TEMP_FAILURE_RETRY(offset ? ::pread(file.number, buffer.data(), buffer.size(), where)
+                                  : ::read(file.number, buffer.data(), buffer.size())));
   }
   // With O_DIRECT, RWF_NOWAIT still waits for the disk.
   if (file.traits.uncached) return -EAGAIN;
@@ -66,7 +67,7 @@ outcome posix_world::read_file(descriptor_state& file, mutable_buffer buffer,
 }
 
 outcome posix_world::sync(descriptor_state& file) noexcept {
-  return outcome_of(::fsync(file.number));
+  return outcome_of(TEMP_FAILURE_RETRY(::fsync(file.number)));
 }
 
 result<void> posix_world::seek(descriptor_state& file, std::uint64_t offset) noexcept {

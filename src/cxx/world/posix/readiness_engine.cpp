@@ -48,10 +48,12 @@ void update_watcher(posix_extras& extras, loop_parts& parts) noexcept {
 }
 
 // A socket polls as failed for as long as its error queue holds anything, and that queue is the
-// program's to read. From then on only changes wake the loop. Gives an errno.
+// program's to read. A datagram socket that was shut down polls as readable for ever. From then on
+// only changes wake the loop. Gives an errno.
 int avoid_spinning(posix_extras& extras) noexcept {
   const int number = extras.owner.number;
-  if (extras.edges != nullptr || events_on(number, 0) == 0) return 0;
+  const int shut_down = extras.owner.kind == medium::datagram ? POLLRDHUP : 0;
+  if (extras.edges != nullptr || events_on(number, shut_down) == 0) return 0;
   std::unique_ptr<private_fd> edges(new (std::nothrow) private_fd(::epoll_create1(EPOLL_CLOEXEC)));
   if (edges == nullptr) return ENOMEM;
   epoll_event any{EPOLLIN | EPOLLOUT | EPOLLET, {}};

@@ -14,18 +14,20 @@ constexpr int socket_flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 
 int type_of(medium kind) noexcept { return kind == medium::datagram ? SOCK_DGRAM : SOCK_STREAM; }
 
-// Whether `where` is the file of a Unix socket that nobody has open any more.
-bool is_stale(const address& where, const char* path, int type) noexcept {
+// Removes the file of a Unix socket that nobody has open any more. Gives what kept it from telling.
+result<void> remove_if_stale(const address& where, int type) noexcept {
+  const char* const path = reinterpret_cast<const sockaddr_un*>(where.native())->sun_path;
   struct stat status {};
-  if (::lstat(path, &status) != 0 || !S_ISSOCK(status.st_mode)) return false;
+  if (::lstat(path, &status) != 0) return system_error_code(errno == ENOMEM ? ENOMEM : 0);
+  if (!S_ISSOCK(status.st_mode)) return {};
   // A socket of the other type is refused with EPROTOTYPE, so a live server sees no connection.
   const int probe =
       ::socket(AF_UNIX, (type == SOCK_DGRAM ? SOCK_STREAM : SOCK_DGRAM) | socket_flags, 0);
-  if (probe < 0) return false;
-  const bool stale =
-      ::connect(probe, where.native(), where.native_size()) != 0 && errno == ECONNREFUSED;
+  if (probe < 0) return system_error_code();
+  const int answer = ::connect(probe, where.native(), where.native_size()) == 0 ? 0 : errno;
   ::close(probe);
-  return stale;
+  if (answer == ECONNREFUSED) ::unlink(path);
+  return system_error_code(answer == ENOBUFS || answer == ENOMEM ? answer : 0);
 }
 
 template <class Ask>
@@ -89,9 +91,8 @@ result<void> posix_world::bind(descriptor_state& socket, const address& where) n
   };
   const result<void> bound = bind_now();
   if (where.family() != AF_UNIX || bound.error() != std::errc::address_in_use) return bound;
-  const char* const path = reinterpret_cast<const sockaddr_un*>(where.native())->sun_path;
-  if (is_stale(where, path, type_of(socket.kind))) ::unlink(path);
-  return bind_now();
+  const result<void> examined = remove_if_stale(where, type_of(socket.kind));
+  return examined ? bind_now() : examined;
 }
 
 result<void> posix_world::listen(descriptor_state& socket, int backlog) noexcept {

@@ -19,7 +19,7 @@ outcome plainly(int number, direction way, std::span<const iovec> parts) noexcep
   return outcome_of(call(number, parts.data(), static_cast<int>(parts.size())));
 }
 
-// Unnamed pipes take this flag since Linux 6.4.
+// Unnamed pipes take this flag since Linux 6.4. So do some devices, such as /dev/null and tun.
 outcome with_nowait(int number, direction way, std::span<const iovec> parts) noexcept {
   const auto call = way == direction::in ? ::preadv2 : ::pwritev2;
   return outcome_of(call(number, parts.data(), static_cast<int>(parts.size()), -1, RWF_NOWAIT));
@@ -85,7 +85,7 @@ outcome transfer_unblocked(descriptor_state& state, direction way,
                            std::span<iovec> parts) noexcept {
   const int number = state.number;
   if (!state.traits.may_block) return plainly(number, way, parts);
-  if (state.kind == medium::pipe) {
+  if (state.kind != medium::terminal) {
     const outcome made = with_nowait(number, way, parts);
     if (made != -EOPNOTSUPP && made != -ENOSYS && made != -EPERM) return made;
   }

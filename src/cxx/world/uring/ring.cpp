@@ -33,7 +33,9 @@ bool ring::open() noexcept {
   if ((parameters.features & feature_no_iowait) != 0) enter_flags_ |= enter_no_iowait;
   // Entering is then cheaper, and still works if the program closes the descriptor.
   if (io_uring_register_ring_fd(&ring_) == 1) enter_flags_ |= IORING_ENTER_REGISTERED_RING;
-  return true;
+  // A sandbox may allow the set-up and refuse this.
+  enter(0, nullptr, 0);
+  return is_usable();
 }
 
 ring::~ring() {
