@@ -139,6 +139,15 @@ TEST(ReadAhead, WhatWasTakenOutlivesItsLoop) {
   EXPECT_EQ(run(read_everything(ends.first)), "kept");
 }
 
+TEST(Engine, ALoopThatWasUnusedAtAForkGetsItsRingInTheChild) {
+  const engine usual = loop().engine();
+  const loop unused;
+  EXPECT_TRUE(test::run_in_child([&] {
+    ev_loop_fork(unused.native());
+    EXPECT_EQ(unused.engine(), usual);
+  }));
+}
+
 TEST(AcceptAhead, GivesEachConnectionOnceAndClosesTheRest) {
   constexpr int count = 100;
   const int before = open_descriptors();

@@ -18,6 +18,8 @@ constexpr unsigned enter_no_iowait = 1U << 7;
 }  // namespace
 
 bool ring::open() noexcept {
+  // A daemon makes its loop before it forks, and its ring afterwards.
+  made_ = fork_mark();
   io_uring_params parameters{};
   // Without DEFER_TASKRUN (Linux 6.1), completions interrupt the program's own system calls.
   parameters.flags = IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN |

@@ -95,7 +95,7 @@ class ring_engine final : public io_engine {
   bool is_usable() noexcept {
     if (stage_ == stage::unopened) {
       const bool has_descriptor = (ev_backend(parts_.native) & ev_embeddable_backends()) != 0;
-      stage_ = has_descriptor && ring_.is_usable() && ring_.open() ? stage::open : stage::absent;
+      stage_ = has_descriptor && ring_.open() ? stage::open : stage::absent;
     }
     return stage_ == stage::open && ring_.is_usable();
   }
