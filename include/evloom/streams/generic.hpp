@@ -26,9 +26,13 @@ template <writable_stream Stream>
 // so than to close. A stream that has none gives std::errc::operation_not_supported.
 template <writable_stream Stream>
 task<result<void>> finish_writing(Stream& sink) {
-  const result<void> flushed = co_await streams::flush(sink);
-  if (!flushed) co_return flushed;
-  if constexpr (requires { sink.finish_writing(); }) {
+  constexpr bool has_member = requires { sink.finish_writing(); };
+  // A class derived from a descriptor may inherit a member that knows nothing of its flush.
+  if constexpr (!has_member || std::derived_from<Stream, byte_stream>) {
+    const result<void> flushed = co_await streams::flush(sink);
+    if (!flushed) co_return flushed;
+  }
+  if constexpr (has_member) {
     co_return co_await sink.finish_writing();
   } else if constexpr (std::derived_from<Stream, byte_stream>) {
     sink.close();
