@@ -10,7 +10,7 @@
 #include <span>
 
 #include "evloom/detail/job.hpp"
-#include "evloom/file.hpp"
+#include "evloom/file_system.hpp"
 #include "evloom/lowlevel/pooled_buffer.hpp"
 #include "evloom/net.hpp"
 #include "runtime/parts.hpp"
@@ -26,6 +26,7 @@ using opened_pair = result<std::array<descriptor_state*, 2>>;
 
 // Whether a file call may wait for the disk. If not, it gives EAGAIN.
 enum class disk : std::uint8_t { may_wait, cache_only };
+enum class sync_of : std::uint8_t { everything, data };
 
 // A buffer in the kernel, through which bytes pass between descriptors without being copied.
 class conduit {
@@ -119,22 +120,45 @@ class world {
 
   // ---- Files
 
-  // Slow. Gives EAGAIN while another process holds a lease.
-  virtual opened open_file(const std::string& path, open_mode mode,
-                           mode_t permissions) noexcept = 0;
+  // These two give EAGAIN also while another process holds a lease.
+  virtual opened open_file(const std::string& path, open_mode mode, mode_t permissions,
+                           disk access) noexcept = 0;
+  // Only a regular file, for reading. It also tells what it has opened.
+  virtual opened open_beneath(const descriptor_state& directory, const std::string& path,
+                              disk access, file_system::status& found) noexcept = 0;
   // From the file's position, which it advances, if there is no offset.
   virtual outcome read_file(descriptor_state& file, mutable_buffer buffer,
                             std::optional<std::uint64_t> offset, disk access) noexcept = 0;
-  // Slow.
-  virtual outcome sync(descriptor_state& file) noexcept = 0;
   virtual result<void> seek(descriptor_state& file, std::uint64_t offset) noexcept = 0;
-  virtual result<std::uint64_t> size_of(descriptor_state& file) noexcept = 0;
+  virtual result<file_system::status> stat(descriptor_state& file) noexcept = 0;
+
+  // Slow. write_file gives EINVAL if the file appends.
+  virtual outcome write_file(descriptor_state& file, const_buffer buffer,
+                             std::uint64_t offset) noexcept = 0;
+  virtual outcome truncate(descriptor_state& file, std::uint64_t size) noexcept = 0;
+  // Also for a directory.
+  virtual outcome sync(descriptor_state& file, sync_of what) noexcept = 0;
+  // The permissions and, as far as the caller may, the owner and the group.
+  virtual outcome copy_access(descriptor_state& file, const file_system::status& from) noexcept = 0;
+  // As `close`, but it waits for the answer.
+  virtual outcome close_checked(descriptor_state& file) noexcept = 0;
 
   // Whether send_file would work for this range, without waiting for the disk.
   virtual bool can_send_file(descriptor_state& file, std::uint64_t offset, std::size_t count,
                              descriptor_state& sink) noexcept = 0;
   virtual outcome send_file(descriptor_state& file, std::uint64_t offset, std::size_t count,
                             descriptor_state& sink) noexcept = 0;
+
+  // ---- Paths, which hold no NUL. All are slow, except with disk::cache_only.
+
+  virtual result<file_system::status> stat(const std::string& path, disk access) noexcept = 0;
+  virtual outcome truncate(const std::string& path, std::uint64_t size) noexcept = 0;
+  virtual outcome rename(const std::string& from, const std::string& to) noexcept = 0;
+  virtual outcome remove(const std::string& path) noexcept = 0;
+  virtual outcome make_directory(const std::string& path, mode_t permissions) noexcept = 0;
+  virtual opened open_directory(const std::string& path) noexcept = 0;
+  // In any order. Throws std::bad_alloc.
+  virtual result<std::vector<file_system::entry>> list(const std::string& path) = 0;
 
   // ---- Waiting for what stays the program's own
 

@@ -83,4 +83,8 @@ void posix_world::close(descriptor_state& state) noexcept {
   state.extras.reset();
 }
 
+outcome posix_world::close_checked(descriptor_state& file) noexcept {
+  return outcome_of(::close(std::exchange(file.number, -1)));
+}
+
 }  // namespace evloom::detail

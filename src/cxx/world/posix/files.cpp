@@ -4,24 +4,11 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include <limits>
-
+#include "world/posix/file_status.hpp"
 #include "world/posix/posix_world.hpp"
 
 namespace evloom::detail {
 namespace {
-
-constexpr auto largest_offset = static_cast<std::uint64_t>(std::numeric_limits<off_t>::max());
-
-int flags_for(open_mode mode) noexcept {
-  switch (mode) {
-    case open_mode::write: return O_WRONLY | O_CREAT | O_TRUNC;
-    case open_mode::append: return O_WRONLY | O_CREAT | O_APPEND;
-    case open_mode::update: return O_RDWR | O_CREAT;
-    case open_mode::create_new: return O_WRONLY | O_CREAT | O_EXCL;
-    default: return O_RDONLY;
-  }
-}
 
 // Linux 5.9 and 5.10 may answer RWF_NOWAIT with 0 before the end of the file.
 bool is_at_end(int number, off_t offset) noexcept {
@@ -31,24 +18,6 @@ bool is_at_end(int number, off_t offset) noexcept {
 }
 
 }  // namespace
-
-opened posix_world::open_file(const std::string& path, open_mode mode,
-                              mode_t permissions) noexcept {
-  // Without O_NONBLOCK, a FIFO or a lease would hold a thread, and could not be cancelled.
-  const int flags = flags_for(mode) | O_CLOEXEC | O_NOCTTY;
-  const int number = TEMP_FAILURE_RETRY(::open(path.c_str(), flags | O_NONBLOCK, permissions));
-  if (number < 0) return system_error_code();
-  struct stat status {};
-  if (::fstat(number, &status) != 0) return close_after_error(number);
-  if (S_ISDIR(status.st_mode)) {
-    ::close(number);
-    return std::errc::is_a_directory;
-  }
-  if (!S_ISREG(status.st_mode) && !S_ISBLK(status.st_mode)) return adopt_stream(number);
-  // A few file systems heed the flag, and would answer the pool with EAGAIN.
-  if (::fcntl(number, F_SETFL, flags) != 0) return close_after_error(number);
-  return own_number(number, medium::file, {.emptied = mode == open_mode::write});
-}
 
 outcome posix_world::read_file(descriptor_state& file, mutable_buffer buffer,
                                std::optional<std::uint64_t> offset, disk access) noexcept {
@@ -66,20 +35,42 @@ outcome posix_world::read_file(descriptor_state& file, mutable_buffer buffer,
   return count > 0 || (count == 0 && is_at_end(file.number, where)) ? count : -EAGAIN;
 }
 
-outcome posix_world::sync(descriptor_state& file) noexcept {
-  return outcome_of(TEMP_FAILURE_RETRY(::fsync(file.number)));
-}
-
 result<void> posix_world::seek(descriptor_state& file, std::uint64_t offset) noexcept {
   if (offset > largest_offset) return std::errc::value_too_large;
   if (::lseek(file.number, static_cast<off_t>(offset), SEEK_SET) < 0) return system_error_code();
   return {};
 }
 
-result<std::uint64_t> posix_world::size_of(descriptor_state& file) noexcept {
-  struct stat status {};
-  if (::fstat(file.number, &status) != 0) return system_error_code();
-  return static_cast<std::uint64_t>(status.st_size);
+result<file_system::status> posix_world::stat(descriptor_state& file) noexcept {
+  return describe_open(file.number);
+}
+
+outcome posix_world::write_file(descriptor_state& file, const_buffer buffer,
+                                std::uint64_t offset) noexcept {
+  if (offset > largest_offset) return -EFBIG;
+  // Linux would ignore the offset (pwrite(2), BUGS).
+  const int flags = ::fcntl(file.number, F_GETFL);
+  if (flags >= 0 && (flags & O_APPEND) != 0) return -EINVAL;
+  return outcome_of(
+      ::pwrite(file.number, buffer.data(), buffer.size(), static_cast<off_t>(offset)));
+}
+
+outcome posix_world::truncate(descriptor_state& file, std::uint64_t size) noexcept {
+  if (size > largest_offset) return -EFBIG;
+  return outcome_of(::ftruncate(file.number, static_cast<off_t>(size)));
+}
+
+outcome posix_world::sync(descriptor_state& file, sync_of what) noexcept {
+  return outcome_of(what == sync_of::data ? ::fdatasync(file.number) : ::fsync(file.number));
+}
+
+outcome posix_world::copy_access(descriptor_state& file, const file_system::status& from) noexcept {
+  constexpr auto unchanged = static_cast<uid_t>(-1);
+  mode_t permissions = from.permissions;
+  // These bits would lend the caller's own identity instead.
+  if (::fchown(file.number, unchanged, from.group) != 0) permissions &= ~S_ISGID;
+  if (::fchown(file.number, from.owner, unchanged) != 0) permissions &= ~S_ISUID;
+  return outcome_of(::fchmod(file.number, permissions));
 }
 
 }  // namespace evloom::detail

@@ -25,6 +25,7 @@ class posix_world final : public world {
 
   // closing.cpp
   void close(descriptor_state& state) noexcept override;
+  outcome close_checked(descriptor_state& file) noexcept override;
 
   // transfers.cpp
   outcome read(descriptor_state& state, mutable_buffer buffer) noexcept override;
@@ -55,13 +56,31 @@ class posix_world final : public world {
   outcome receive_datagrams(descriptor_state& socket,
                             std::span<incoming_datagram> datagrams) noexcept override;
 
+  // opening.cpp
+  opened open_file(const std::string& path, open_mode mode, mode_t permissions,
+                   disk access) noexcept override;
+  opened open_beneath(const descriptor_state& directory, const std::string& path, disk access,
+                      file_system::status& found) noexcept override;
+  opened open_directory(const std::string& path) noexcept override;
+
   // files.cpp
-  opened open_file(const std::string& path, open_mode mode, mode_t permissions) noexcept override;
   outcome read_file(descriptor_state& file, mutable_buffer buffer,
                     std::optional<std::uint64_t> offset, disk access) noexcept override;
-  outcome sync(descriptor_state& file) noexcept override;
   result<void> seek(descriptor_state& file, std::uint64_t offset) noexcept override;
-  result<std::uint64_t> size_of(descriptor_state& file) noexcept override;
+  result<file_system::status> stat(descriptor_state& file) noexcept override;
+  outcome write_file(descriptor_state& file, const_buffer buffer,
+                     std::uint64_t offset) noexcept override;
+  outcome truncate(descriptor_state& file, std::uint64_t size) noexcept override;
+  outcome sync(descriptor_state& file, sync_of what) noexcept override;
+  outcome copy_access(descriptor_state& file, const file_system::status& from) noexcept override;
+
+  // paths.cpp
+  result<file_system::status> stat(const std::string& path, disk access) noexcept override;
+  outcome truncate(const std::string& path, std::uint64_t size) noexcept override;
+  outcome rename(const std::string& from, const std::string& to) noexcept override;
+  outcome remove(const std::string& path) noexcept override;
+  outcome make_directory(const std::string& path, mode_t permissions) noexcept override;
+  result<std::vector<file_system::entry>> list(const std::string& path) override;
 
   // send_file.cpp
   bool can_send_file(descriptor_state& file, std::uint64_t offset, std::size_t count,
