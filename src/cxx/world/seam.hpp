@@ -101,6 +101,8 @@ class world {
   virtual result<void> bind(descriptor_state& socket, const address& where) noexcept = 0;
   virtual result<void> listen(descriptor_state& socket, int backlog) noexcept = 0;
   virtual std::optional<int> backlog_of(descriptor_state& socket) noexcept = 0;
+  // The bytes that were written and that the peer has not yet acknowledged.
+  virtual outcome undelivered(descriptor_state& socket) noexcept = 0;
   virtual outcome shutdown_write(descriptor_state& socket) noexcept = 0;
   virtual result<address> local_address(descriptor_state& socket) noexcept = 0;
   // Also after the peer has reset the connection.

@@ -43,6 +43,7 @@ class posix_world final : public world {
   result<void> bind(descriptor_state& socket, const address& where) noexcept override;
   result<void> listen(descriptor_state& socket, int backlog) noexcept override;
   std::optional<int> backlog_of(descriptor_state& socket) noexcept override;
+  outcome undelivered(descriptor_state& socket) noexcept override;
   outcome shutdown_write(descriptor_state& socket) noexcept override;
   result<address> local_address(descriptor_state& socket) noexcept override;
   result<address> peer_address(descriptor_state& socket) noexcept override;

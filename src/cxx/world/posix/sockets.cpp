@@ -1,6 +1,8 @@
 #include <fcntl.h>
+#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -106,6 +108,11 @@ std::optional<int> posix_world::backlog_of(descriptor_state& socket) noexcept {
     return std::nullopt;
   }
   return static_cast<int>(info.tcpi_sacked);
+}
+
+outcome posix_world::undelivered(descriptor_state& socket) noexcept {
+  int bytes = 0;
+  return ::ioctl(socket.number, SIOCOUTQ, &bytes) == 0 ? bytes : -errno;
 }
 
 outcome posix_world::shutdown_write(descriptor_state& socket) noexcept {
