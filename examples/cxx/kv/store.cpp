@@ -1,0 +1,51 @@
+#include "kv/store.hpp"
+
+#include <evloom/loop.hpp>
+#include <evloom/time.hpp>
+
+namespace kv {
+
+moment now() { return static_cast<moment>(ev_now(evloom::loop::current().native()) * 1000); }
+
+const store::item* store::find(std::string_view key) {
+  const auto found = items_.find(key);
+  if (found == items_.end()) return nullptr;
+  const item& kept = found->second;
+  return kept.expiry == never || kept.expiry >= now() ? &kept : nullptr;
+}
+
+void store::set(std::string_view key, std::string_view value, moment expiry) {
+  auto found = items_.find(key);
+  if (found == items_.end()) found = items_.try_emplace(std::string(key)).first;
+  item& kept = found->second;
+  kept.value = value;
+  if (kept.value.capacity() > 2 * value.size() + sizeof kept.value) kept.value.shrink_to_fit();
+  if (kept.expiry == expiry) return;
+  if (std::exchange(kept.expiry, never) != never) schedule_.erase(kept.in_schedule);
+  if (expiry == never) return;
+  kept.in_schedule = schedule_.emplace_hint(schedule_.end(), expiry, found->first);
+  kept.expiry = expiry;
+  has_schedule_.set();
+}
+
+void store::erase(std::string_view key) {
+  const auto found = items_.find(key);
+  if (found == items_.end()) return;
+  if (found->second.expiry != never) schedule_.erase(found->second.in_schedule);
+  items_.erase(found);
+}
+
+evloom::task<> store::free_expired() {
+  constexpr int keys_in_one_turn = 4096;
+  for (;;) {
+    if (schedule_.empty()) has_schedule_.reset();
+    co_await has_schedule_.wait();
+    co_await evloom::sleep_for(std::chrono::milliseconds(100));
+    for (std::size_t freed = 1; !schedule_.empty() && schedule_.begin()->first < now(); ++freed) {
+      erase(schedule_.begin()->second);
+      if (freed % keys_in_one_turn == 0) co_await evloom::yield();
+    }
+  }
+}
+
+}  // namespace kv
