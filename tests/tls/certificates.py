@@ -44,7 +44,6 @@ def join(name, *parts):
     (FOLDER / name).write_text("".join((FOLDER / part).read_text() for part in parts))
 
 
-
 FOLDER.mkdir(parents=True, exist_ok=True)
 (FOLDER / "signing").write_text(SIGNING)
 (FOLDER / "index").write_text("")
