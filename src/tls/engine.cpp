@@ -154,7 +154,7 @@ result<std::size_t> engine::decrypt(mutable_buffer buffer) noexcept {
     std::size_t count = 0;
     if (SSL_read_ex(ssl_.get(), buffer.data() + total, buffer.size() - total, &count) != 1) {
       // The error is kept, so the bytes before it can be given first.
-      (void)error_of(0);
+      if (const std::error_code error = error_of(0); error && total == 0) return error;
       break;
     }
     total += count;

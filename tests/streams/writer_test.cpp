@@ -209,6 +209,7 @@ TEST(any_stream, says_what_the_stream_lacks) {
 }
 
 struct counting_connection : connection {
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): that is the case under test.
   auto write_some(const_buffer buffer) {
     ++writes;
     return connection::write_some(buffer);

@@ -30,10 +30,18 @@ endfunction()
 
 # These run in memory, where the engine plays no part.
 set(only_1_2 OPENSSL_CONF=${CMAKE_CURRENT_SOURCE_DIR}/only-1.2.cnf EVLOOM_TEST_TLS_1_2=1)
-tls_test(1_3 "" threads tls_tests --gtest_filter=-sockets.*:every_point.*)
+tls_test(1_3 "" threads tls_tests
+  --gtest_filter=-sockets.*:every_point.a_cut*:every_point.damage*:every_point.a_cancelled*)
 tls_test(1_2 "${only_1_2}" "" tls_tests --gtest_filter=-every_point.*)
-tls_test(every_point_1_3 "" extra tls_tests --gtest_filter=every_point.*)
-tls_test(every_point_1_2 "${only_1_2}" extra tls_tests --gtest_filter=every_point.*)
+# Thousands of handshakes, which a sanitizer makes several times slower.
+set(slow extra)
+if(EVLOOM_SANITIZE)
+  list(APPEND slow thorough)
+endif()
+# With OpenSSL's own defaults, since a system may prefer a key exchange that is far slower.
+tls_test(every_point_1_3 OPENSSL_CONF=/dev/null "${slow}" tls_tests --gtest_filter=every_point.*)
+tls_test(every_point_1_2 "${only_1_2}" "${slow}" tls_tests --gtest_filter=every_point.*)
+set_tests_properties(tls_every_point_1_3 tls_every_point_1_2 PROPERTIES TIMEOUT 900)
 
 function(tls_engine_test name)
   evloom_engine_test(tls_${name} COMMAND ${ARGN})

@@ -7,6 +7,12 @@ namespace {
 constexpr std::array<std::string_view, 3> messages{"a", "a second record", "and the third"};
 constexpr std::string_view all_messages = "aa second recordand the third";
 
+// The client has no session for it, so the handshake is a full one. All have the same length.
+std::string fresh_name() {
+  static int next = 100'000;
+  return std::to_string(next++) + ".wild.test";
+}
+
 struct account {
   std::string heard;
   std::error_code ending;
@@ -31,8 +37,9 @@ struct session_trial {
   explicit session_trial(const tls::client_context& context) : caller(context) {}
 
   task<> run(const tls::server_context& called) {
+    const std::string name = fresh_name();
     co_await all_of(
-        take_part(tls::connect(std::ref(link.client), caller, "localhost"), link.client, client),
+        take_part(tls::connect(std::ref(link.client), caller, name), link.client, client),
         take_part(tls::accept(std::ref(link.server), called), link.server, server));
   }
 
@@ -56,13 +63,11 @@ TEST(every_point, a_byte_at_a_time) {
 // direction.
 template <class Spoil, class Judge>
 void spoil_each_byte(Spoil spoil, Judge judge) {
-  const tls::server_context called = server_as();
+  const tls::server_context called = server_as("wild");
   const tls::client_context caller = trusting_client();
   test_loop loop;
   for (const bool upward : {true, false}) {
     for (std::size_t point = 0;; ++point) {
-      // It forgets its session, so that each handshake is a full one.
-      ASSERT_TRUE(caller.reload());
       session_trial trial(caller);
       memory_pipe& pipe = upward ? trial.link.up : trial.link.down;
       spoil(pipe, point);
@@ -114,16 +119,16 @@ TEST(every_point, damage_never_passes_for_text_or_for_a_clean_end) {
 }
 
 TEST(every_point, a_cancelled_handshake_ends_at_once) {
-  const tls::server_context called = server_as();
+  const tls::server_context called = server_as("wild");
   const tls::client_context caller = trusting_client();
   test_loop loop;
   for (const bool upward : {true, false}) {
     for (std::size_t point = 0;; ++point) {
-      ASSERT_TRUE(caller.reload());
       memory_link link;
       (upward ? link.up : link.down).stall_at = point;
       const auto start = loop.now();
-      const result<tls_ends> ends = loop.run(with_timeout(1s, shake_hands(link, caller, called)));
+      const result<tls_ends> ends =
+          loop.run(with_timeout(1s, shake_hands(link, caller, called, fresh_name())));
       ASSERT_LT(loop.now() - start, 1001ms);
       if (!ends) continue;
       EXPECT_TRUE(ends->client && ends->server);
