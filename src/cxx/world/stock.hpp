@@ -12,7 +12,8 @@ class world;
 
 class stock {
  public:
-  explicit stock(world& home) noexcept : home_(home) {}
+  // With room for one item, so that only a burst can meet a want of memory.
+  explicit stock(world& home) : home_(home) { items_.reserve(1); }
   stock(const stock&) = delete;
   stock& operator=(const stock&) = delete;
   ~stock();

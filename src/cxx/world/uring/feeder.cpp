@@ -23,8 +23,12 @@ feeder::feeder(io_request& first) noexcept : io_request(first.target, first.kind
 
 feeder* feeder::make_for(io_request& request) noexcept {
   descriptor_state& state = *request.target;
-  if (state.ahead == nullptr) state.ahead.reset(new (std::nothrow) stock(*state.home));
-  return state.ahead != nullptr ? new (std::nothrow) feeder(request) : nullptr;
+  try {
+    if (state.ahead == nullptr) state.ahead = std::make_unique<stock>(*state.home);
+    return new feeder(request);
+  } catch (const std::bad_alloc&) {
+    return nullptr;
+  }
 }
 
 void feeder::prepare(io_uring_sqe& entry) noexcept {
