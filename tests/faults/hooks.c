@@ -35,6 +35,32 @@ FAULT(hooks, waiting_in_the_programs_hook, every_backend) {
   CHECK_EQ(hook_calls, has_descriptor ? ev_iteration(loop) : 0);
 }
 
+static int wake_writer;
+static void wake_from_the_wait(struct ev_loop* loop) { put_byte(wake_writer); }
+
+static int require_a_timeout(void* context, int backend_fd, ev_tstamp timeout) {
+  CHECK(timeout >= 0);
+  return wait_in_poll(context, backend_fd, timeout);
+}
+
+/* A short wait leaves its deadline to an alarm in the kernel, of which a hook knows nothing. */
+FAULT(hooks, a_new_hook_is_told_of_a_deadline_that_had_an_alarm, kernel_backends) {
+  for (int round = 0; round < 3; round++) {
+    struct ev_loop* loop = new_loop(0);
+    const channel ends = make_pipe();
+    wake_writer = ends.writer;
+    probe* input = watch_io(loop, ends.reader, EV_READ);
+    settle(loop);
+    probe* timer = watch_timer(loop, 0.03, 0.);
+    ev_set_loop_release_cb(loop, wake_from_the_wait, NULL);
+    ev_run(loop, EVRUN_ONCE);
+    ev_set_loop_release_cb(loop, NULL, NULL);
+    stop(input);
+    CHECK_EQ(evx_set_wait_cb(loop, require_a_timeout, NULL), 0);
+    RUN_UNTIL(loop, timer->events == 1);
+  }
+}
+
 static void host_until_called(probe* watcher) {
   awaiting("an event inside another loop", __LINE__);
   const probe* awaited = watcher->inner ? watcher->inner : watcher;
