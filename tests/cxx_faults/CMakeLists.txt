@@ -21,9 +21,9 @@ function(evloom_cxx_fault_program name)
 endfunction()
 
 evloom_cxx_fault_program(cxx_fault_tests
-  blocking_test.cpp deadlines_test.cpp files_test.cpp growth_test.cpp lowlevel_test.cpp
-  promises_test.cpp sockets_test.cpp stream_fuzz_test.cpp task_fuzz_test.cpp tasks_test.cpp
-  terminals_test.cpp)
+  blocking_test.cpp deadlines_test.cpp files_test.cpp growth_test.cpp loops_test.cpp
+  lowlevel_test.cpp promises_test.cpp sockets_test.cpp stream_fuzz_test.cpp task_fuzz_test.cpp
+  tasks_test.cpp terminals_test.cpp)
 evloom_engine_test(cxx_faults LABELS threads
   COMMAND cxx_fault_tests --gtest_brief=1 --gtest_filter=-Growth.*:Slow.*)
 evloom_engine_test(cxx_faults_slow LABELS extra

@@ -271,7 +271,6 @@ FAULT(Spinning, NotOverAListenerThatWasShutDown) {
   loop own;
   listener door = listen_locally(own);
   timer_watcher later(own, 2ms, [&] { shutdown(door.native(), SHUT_RD); });
-  later.start();
   EXPECT_EQ(name_of(own.run(door.accept()).error()), "<EINVAL>");
 }
 
@@ -321,7 +320,6 @@ task<> quit_in_a_shield() { co_await with_cleanup(shield(sleep_then_quit()), for
 
 task<> quit_in_a_callback() {
   timer_watcher soon(loop::current(), 1ms, quit);
-  soon.start();
   co_await forever();
 }
 

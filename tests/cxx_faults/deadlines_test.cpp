@@ -10,10 +10,12 @@ namespace {
 enum class party {
   unix_read,
   tcp_read,
+  read_ahead,
   pipe_read,
   line_read,
   blocked_write,
   accept,
+  accept_ahead,
   connect,
   datagram,
   shared_datagram,
@@ -58,10 +60,19 @@ class crowd {
   void equip(member& each) {
     switch (each.kind) {
       case party::tcp_read:
-        each.link.writer = loop_.run(connect(door_address_)).value();
+        each.link.writer = loop_.run(connect(door_.local_address().value())).value();
         each.link.reader = loop_.run(door_.accept()).value();
         break;
       case party::pipe_read: each.link = make_link(loop_, link_kind::pipe); break;
+      case party::read_ahead:
+        each.link = make_link(loop_, link_kind::unix_socket, true);
+        // It begins only after a few small messages.
+        for (int count = 0; count < 3; ++count) {
+          put(each.link.writer.native(), "x");
+          loop_.run(read_text(each.link.reader));
+        }
+        break;
+      case party::accept_ahead: eager_door_.accept_ahead(); [[fallthrough]];
       case party::accept:
         each.client = test::descriptor(need(socket(AF_INET, SOCK_STREAM, 0)));
         break;
@@ -74,6 +85,10 @@ class crowd {
     if (each.kind != party::blocked_write) return;
     set_option(each.link.writer.native(), SOL_SOCKET, SO_SNDBUF, 1);
     fill_socket(each.link.writer.native());
+  }
+
+  listener& door_for(const member& each) {
+    return each.kind == party::accept ? door_ : eager_door_;
   }
 
   void send_to(const datagram_socket& receiver) const {
@@ -90,8 +105,11 @@ class crowd {
           need(recv(each.link.reader.native(), block.data(), block.size(), MSG_DONTWAIT));
           break;
         case party::accept:
-          need(::connect(each.client, door_address_.native(), door_address_.native_size()));
+        case party::accept_ahead: {
+          const address where = door_for(each).local_address().value();
+          need(::connect(each.client, where.native(), where.native_size()));
           break;
+        }
         case party::connect: break;
         case party::datagram: send_to(each.socket); break;
         case party::shared_datagram: send_to(common_socket_); break;
@@ -109,8 +127,8 @@ class crowd {
       (co_await reader.read_line()).value();
     } else if (each.kind == party::blocked_write) {
       (co_await each.link.writer.write_all("x")).value();
-    } else if (each.kind == party::accept) {
-      each.made = (co_await door_.accept()).value();
+    } else if (each.kind == party::accept || each.kind == party::accept_ahead) {
+      each.made = (co_await door_for(each).accept()).value();
     } else if (each.kind == party::connect) {
       each.made = (co_await connect(other_door_.local_address().value())).value();
     } else if (each.kind == party::datagram || each.kind == party::shared_datagram) {
@@ -139,8 +157,6 @@ class crowd {
       // As in libev, a timer's callback comes first, while the descriptor's is pending.
       if (!ev_is_pending(input.native())) note(timed_out);
     });
-    input.start();
-    limit.start();
     co_await ended.wait();
   }
 
@@ -170,7 +186,7 @@ class crowd {
   loop loop_;
   listener door_ = listen_locally(loop_);
   listener other_door_ = listen_locally(loop_);
-  address door_address_ = door_.local_address().value();
+  listener eager_door_ = listen_locally(loop_);
   datagram_socket sender_ = bind_locally(loop_);
   datagram_socket common_socket_ = bind_locally(loop_);
   pipe_ends common_link_ = make_link(loop_, link_kind::tcp);
@@ -192,9 +208,10 @@ void expect_all_served(std::initializer_list<party> kinds, std::size_t size,
 }
 
 constexpr std::initializer_list<party> every_party{
-    party::unix_read,     party::tcp_read,  party::pipe_read,   party::line_read,
-    party::blocked_write, party::accept,    party::connect,     party::shared_read,
-    party::datagram,      party::bare_wait, party::core_watcher};
+    party::unix_read,     party::tcp_read,  party::pipe_read,    party::line_read,
+    party::blocked_write, party::accept,    party::connect,      party::shared_read,
+    party::datagram,      party::bare_wait, party::core_watcher, party::read_ahead,
+    party::accept_ahead};
 
 FAULT(Deadlines, LoseToEachKindOfReadyOperation) {
   for (const party kind : every_party) expect_all_served({kind}, 300);
@@ -206,7 +223,10 @@ FAULT(Deadlines, LoseToAFewReadySockets) {
   for (const std::size_t size : {1, 21, 200}) expect_all_served({party::unix_read}, size);
 }
 
-FAULT(Deadlines, LoseToThousandsOfReadySockets) { expect_all_served({party::unix_read}, 4500); }
+FAULT(Deadlines, LoseToThousandsOfReadySockets) {
+  for (const party kind : {party::unix_read, party::line_read, party::read_ahead})
+    expect_all_served({kind}, 4500);
+}
 FAULT(Deadlines, LoseToThousandsOfEveryKind) { expect_all_served(every_party, 4500); }
 
 FAULT(Deadlines, LoseToWhatBecameReadyWhileTheProcessWasStopped) {

@@ -69,9 +69,9 @@ struct stage {
   const std::string& socket_path;
 };
 
-using workload = void (*)(const stage&);
+using workload = std::function<void(const stage&)>;
 
-bool try_plan(workload work, const saboteur::plan& attempt, const props& setting) {
+bool try_plan(const workload& work, const saboteur::plan& attempt, const props& setting) {
   saboteur::arm(attempt);
   try {
     const auto own = persist([] { return std::make_unique<loop>(); });
@@ -93,7 +93,7 @@ bool comes_down_to(long blocks, int descriptors) {
   return false;
 }
 
-void sweep(workload work, saboteur::target kind) {
+void sweep(const workload& work, saboteur::target kind) {
   const bool thorough = getenv("INJECTION_THOROUGH") != nullptr;
   const props setting;
   test::append_to_file(setting.file_path, setting.bytes);
@@ -151,9 +151,10 @@ pipe_ends link_in_peace(link_kind kind) {
 }
 
 // A connection that failed on one side may have been made on the other, so each try starts afresh.
-std::pair<connection, connection> meet(const stage& at, const char* where) {
+std::pair<connection, connection> meet(const stage& at, const char* where, bool ahead = false) {
   return persist([&] {
     listener door = at.own.run(listen(where)).value();
+    if (ahead) door.accept_ahead();
     connection client = at.own.run(connect(door.local_address().value())).value();
     connection server = at.own.run(with_timeout(10s, door.accept())).value();
     check(server.peer_address().value().family() == client.local_address().value().family());
@@ -170,6 +171,26 @@ WORKLOAD(Tcp) {
     const result<std::size_t> count = at.own.run(ends.second.read_some(byte));
     if (count.error() != errc::end_of_stream) check(count.value() == 0);
   });
+}
+
+WORKLOAD(ReadingAhead) {
+  auto ends = meet(at, "127.0.0.1:0", true);
+  ends.second.read_ahead();
+  for (const std::size_t size : {1, 10, 100, 5, 5}) carry(at, ends.first, ends.second, size);
+  // A burst that cannot be kept ends the reads, and no later byte is given in its place.
+  const std::string_view burst = at.bulk.substr(0, 50'000);
+  std::size_t sent = 0;
+  persist([&] { at.own.run(write_rest(ends.first, burst, sent)); });
+  std::string got;
+  int shortages = 0;
+  persist([&] {
+    try {
+      at.own.run(read_into(ends.second, got, burst.size()));
+    } catch (const std::system_error& error) {
+      if (error.code() != std::errc::not_enough_memory || ++shortages < 5) throw;
+    }
+  });
+  check(burst.starts_with(got));
 }
 
 WORKLOAD(UnixSockets) {
@@ -290,11 +311,55 @@ WORKLOAD(TasksAndWaits) {
   });
   persist([&] {
     timer_watcher soon(at.own, 1us, [] {});
-    soon.start();
     at.own.run();
   });
   persist([] { test_loop().run(sleep_for(1h)); });
   persist([&] { at.own.dump_tasks(); });
+}
+
+WORKLOAD(Processes) {
+  process child = persist([] {
+    return process::spawn({"cat"}, {.input = stdio::pipe, .output = stdio::pipe}).value();
+  });
+  carry(at, child.input(), child.output(), 10);
+  child.input().close();
+  check(persist([&] { return at.own.run(child.wait()).value(); }).success());
+}
+
+// More requests, and then more cancellations, than the submission queue holds.
+void overfill_the_ring(const stage& at, std::deque<pipe_ends>& links) {
+  event stop;
+  std::size_t started = 0;
+  std::size_t served = 0;
+  {
+    const truce preparing;
+    put(links.back().writer.native(), "x");
+    for (pipe_ends& each : links) {
+      at.own.spawn([&, link = &each]() -> task<> {
+        ++started;
+        const auto ended = co_await any_of(read_text(link->reader), stop.wait());
+        served += get<0>(ended) == "x";
+      });
+    }
+  }
+  while (started < links.size()) at.own.run(yield());
+  stop.set();
+  at.own.run();
+  const truce checking;
+  check(served == 1 || at.own.run(read_text(links.back().reader)) == "x");
+}
+
+FAULT(FailingCalls, AFullRing) {
+  if (loop().engine() != engine::io_uring) skip("this engine has no ring");
+  set_limit(RLIMIT_NOFILE, 2000);
+  loop own({.engine = engine::readiness});
+  std::deque<pipe_ends> links;
+  while (links.size() < 600) {
+    links.push_back(make_link(own, link_kind::unix_socket));
+    // What a descriptor keeps from its first wait for readiness would look like a leak.
+    own.run(any_of(read_text(links.back().reader), yield()));
+  }
+  sweep([&](const stage& at) { overfill_the_ring(at, links); }, saboteur::target::system_call);
 }
 
 WORKLOAD(Threads) {

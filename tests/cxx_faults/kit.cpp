@@ -98,8 +98,7 @@ std::vector<test::descriptor> use_up_descriptors() {
   return taken;
 }
 
-void with_calls_refused(std::initializer_list<long> calls, int error,
-                        const std::function<void()>& body) {
+void refuse_calls(std::initializer_list<long> calls, int error) {
   std::vector<sock_filter> steps{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
   for (const long call : calls) {
     steps.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, static_cast<unsigned>(call), 0, 1));
@@ -107,9 +106,14 @@ void with_calls_refused(std::initializer_list<long> calls, int error,
   }
   steps.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
   const sock_fprog filter{static_cast<unsigned short>(steps.size()), steps.data()};
+  need(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+  if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) != 0) skip("there is no seccomp");
+}
+
+void with_calls_refused(std::initializer_list<long> calls, int error,
+                        const std::function<void()>& body) {
   std::thread([&] {
-    need(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) != 0) skip("there is no seccomp");
+    refuse_calls(calls, error);
     EXPECT_NO_THROW(body());
   }).join();
 }
@@ -138,9 +142,10 @@ std::string contents_of(int descriptor) {
   return bytes;
 }
 
-pipe_ends make_link(loop& own, link_kind kind) {
+pipe_ends make_link(loop& own, link_kind kind, bool reads_ahead) {
   if (kind == link_kind::pipe) return make_pipe().value();
   auto ends = kind == link_kind::tcp ? own.run(tcp_pair()) : make_connection_pair().value();
+  if (reads_ahead) ends.first.read_ahead();
   return {std::move(ends.first), std::move(ends.second)};
 }
 

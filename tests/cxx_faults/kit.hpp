@@ -57,7 +57,9 @@ double unloaded_seconds();
 void set_limit(int resource, rlim_t value);
 // Takes every free descriptor number.
 std::vector<test::descriptor> use_up_descriptors();
-// Runs `body` on a thread for which, as for those that it starts, `calls` fail with `error`.
+// From now on `calls` fail with `error`, in this thread and those that it starts.
+void refuse_calls(std::initializer_list<long> calls, int error);
+// The same for `body`, on a thread of its own.
 void with_calls_refused(std::initializer_list<long> calls, int error,
                         const std::function<void()>& body);
 
@@ -69,7 +71,7 @@ std::string contents_of(int descriptor);
 
 enum class link_kind { pipe, unix_socket, tcp };
 inline constexpr std::array every_link{link_kind::pipe, link_kind::unix_socket, link_kind::tcp};
-pipe_ends make_link(loop& own, link_kind kind);
+pipe_ends make_link(loop& own, link_kind kind, bool reads_ahead = false);
 
 listener listen_locally(loop& own);
 datagram_socket bind_locally(loop& own);

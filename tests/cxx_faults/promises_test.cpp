@@ -15,6 +15,29 @@ void exchange(loop& own, pipe_ends& link) {
   EXPECT_EQ(get<0>(both), "hello");
 }
 
+task<> send_and_close(connection& sink, file& source, std::uint64_t size) {
+  std::uint64_t offset = 0;
+  (co_await sink.send_file(source, offset, size)).value();
+  sink.close();
+}
+
+// From a file to a socket, and on to a pipe.
+void move_bulk(loop& own, file& spare) {
+  const std::string bulk = pattern(300'000);
+  spare.seek(0).value();
+  own.run(write_text(spare, bulk));
+  spare.seek(0).value();
+  auto [near, far] = make_connection_pair().value();
+  pipe_ends onward = make_pipe().value();
+  buffered_reader reader(far);
+  std::string got;
+  const auto ended =
+      own.run(all_of(copy(reader, onward.writer), send_and_close(near, spare, bulk.size()),
+                     read_into(onward.reader, got, bulk.size())));
+  EXPECT_EQ(get<0>(ended).value(), bulk.size());
+  EXPECT_TRUE(got == bulk);
+}
+
 // Makes the loop open whatever it can open.
 void use_everything(loop& own, const std::string& folder) {
   for (const link_kind kind : every_link) {
@@ -22,9 +45,11 @@ void use_everything(loop& own, const std::string& folder) {
     exchange(own, link);
   }
   file log = own.run(file::open(folder + "/log", open_mode::update)).value();
+  need(ftruncate(log.native(), 0));
   own.run(write_text(log, "kept"));
   log.seek(0).value();
   EXPECT_EQ(own.run(read_text(log)), "kept");
+  move_bulk(own, log);
   own.run(any_of(wait_signal(SIGUSR1), wait_file_change(folder + "/none"), sleep_for(1ms)));
 }
 
@@ -70,6 +95,9 @@ FAULT(Descriptors, OfTheWrongKindGiveErrorsAndAreClosed) {
   EXPECT_FALSE(connection::adopt(open("/dev/null", O_RDONLY)));
   EXPECT_FALSE(listener::adopt(open("/dev/null", O_RDONLY)));
   EXPECT_FALSE(datagram_socket::adopt(open("/dev/null", O_RDONLY)));
+  EXPECT_EQ(name_of(connection::adopt(socket(AF_INET, SOCK_DGRAM, 0)).error()), "<EPROTOTYPE>");
+  EXPECT_EQ(name_of(datagram_socket::adopt(socket(AF_INET, SOCK_STREAM, 0)).error()),
+            "<EPROTOTYPE>");
   run_until(own, [&] { return open_numbers() == before; });
   for (const int flags : {O_RDONLY, O_PATH}) {
     result<byte_stream> folder = byte_stream::adopt(open("/", flags));
@@ -197,6 +225,23 @@ FAULT(OwnDescriptors, AreAllClosedWithTheLoop) {
   while (open_numbers() != before) std::this_thread::sleep_for(1ms);
 }
 
+FAULT(OwnDescriptors, AreNotClosedOnceTheirNumbersAreTheProgramsOwn) {
+  const test::scratch_folder folder;
+  const std::set<int> before = open_numbers();
+  std::set<int> reused;
+  {
+    loop own;
+    use_everything(own, folder.path());
+    const test::descriptor null(need(open("/dev/null", O_RDONLY)));
+    for (const int number : open_numbers()) {
+      if (!before.contains(number) && number != null) reused.insert(need(dup2(null, number)));
+    }
+    ev_loop_fork(own.native());
+    use_everything(own, folder.path());
+  }
+  for (const int number : reused) EXPECT_GE(fcntl(number, F_GETFD), 0) << number;
+}
+
 FAULT(OwnDescriptors, AForkedChildUsesTheLoopAndTheParentNoticesNothing) {
 #ifdef EVLOOM_TEST_UNDER_TSAN
   skip("TSan allows no new thread after such a fork");
@@ -260,6 +305,7 @@ FAULT(Signals, ReachEveryWaiterAndLeaveTheDispositionAsFound) {
 }
 
 FAULT(Sandboxes, ThatRefuseNewerCallsChangeNothing) {
+  constexpr long cachestat_call = 451;
   for (const int error : {ENOSYS, EPERM}) {
     for (const std::initializer_list<long>& calls :
          std::initializer_list<std::initializer_list<long>>{
@@ -268,6 +314,8 @@ FAULT(Sandboxes, ThatRefuseNewerCallsChangeNothing) {
              {SYS_io_uring_enter},
              {SYS_epoll_create1},
              {SYS_eventfd2, SYS_timerfd_create, SYS_signalfd4, SYS_inotify_init1},
+             {SYS_splice, SYS_sendfile},
+             {cachestat_call},
              {SYS_preadv2, SYS_pwritev2}}) {
       SCOPED_TRACE("call " + std::to_string(*calls.begin()) + ", errno " + std::to_string(error));
       const bool failed_before = ::testing::Test::HasFailure();
@@ -275,6 +323,26 @@ FAULT(Sandboxes, ThatRefuseNewerCallsChangeNothing) {
       EXPECT_EQ(::testing::Test::HasFailure(), failed_before);
     }
   }
+}
+
+FAULT(Sandboxes, ThatRefuseTheRingLaterFailWhatWasInItAndGoOn) {
+  std::thread([] {
+    loop own;
+    pipe_ends plain = make_link(own, link_kind::tcp);
+    pipe_ends eager = make_link(own, link_kind::tcp, true);
+    const bool on_ring = own.engine() == engine::io_uring;
+    for (int round = 0; round < 4; ++round) exchange(own, eager);
+    timer_watcher clamp_down(own, 2ms, [&] {
+      refuse_calls({SYS_io_uring_enter}, EPERM);
+      if (on_ring) return;
+      for (pipe_ends* link : {&plain, &eager}) put(link->writer.native(), "x");
+    });
+    const auto [one, two] = own.run(all_of(read_text(plain.reader), read_text(eager.reader)));
+    EXPECT_EQ(one + two, on_ring ? "<EPERM><EPERM>" : "xx");
+    EXPECT_EQ(own.engine(), engine::readiness);
+    exchange(own, plain);
+    EXPECT_TRUE(rests(own));
+  }).join();
 }
 
 FAULT(Sandboxes, ThatRefuseThreadsGiveErrorsAndStillCloseFiles) {

@@ -97,6 +97,67 @@ FAULT(Slow, ConnectNeverReachesItself) {
   EXPECT_EQ(own.run(count_successes(holder.local_address().value(), 60'000)), 0);
 }
 
+FAULT(Connection, WaitsForRoomAtAFullListener) {
+  const test::scratch_folder folder;
+  loop own;
+  listener door = own.run(listen(folder / "door", {.backlog = 1})).value();
+  std::vector<connection> clients;
+  for (int count = 0; count < 5; ++count) {
+    own.spawn([&]() -> task<> {
+      result<connection> made = co_await connect(folder / "door");
+      clients.push_back(std::move(made).value());
+    });
+  }
+  own.run(sleep_for(20ms));
+  EXPECT_LT(clients.size(), 5U);
+  for (int count = 0; count < 5; ++count) own.run(door.accept()).value();
+  own.run();
+  EXPECT_EQ(clients.size(), 5U);
+}
+
+FAULT(Listener, OnAUnixSocketSplitsIntoOneBacklog) {
+  const test::scratch_folder folder;
+  loop own;
+  listener door = own.run(listen(folder / "door")).value();
+  std::vector<listener> doors = std::move(door).split(2).value();
+  for (listener& each : doors) {
+    const connection client = own.run(connect(folder / "door")).value();
+    EXPECT_TRUE(own.run(each.accept()));
+  }
+  EXPECT_EQ(std::move(doors[0]).split(0).error(), std::errc::invalid_argument);
+}
+
+FAULT(Listener, FreesItsAddressAsItClosesThoughAnAcceptWaits) {
+  for (const bool ahead : {false, true}) {
+    loop own;
+    listener door = listen_locally(own);
+    const address where = door.local_address().value();
+    if (ahead) door.accept_ahead();
+    own.spawn([&]() -> task<> { EXPECT_EQ((co_await door.accept()).error(), errc::closed); });
+    settle(own);
+    door.close();
+    const test::descriptor again(need(socket(AF_INET, SOCK_STREAM, 0)));
+    EXPECT_EQ(bind(again, where.native(), where.native_size()), 0);
+    own.run();
+  }
+}
+
+FAULT(Listener, ClosesTheConnectionsThatItTookAhead) {
+  loop own;
+  listener door = listen_locally(own);
+  door.accept_ahead();
+  std::vector<connection> clients;
+  own.spawn([&]() -> task<> { (co_await door.accept()).value(); });
+  settle(own);
+  while (clients.size() < 40)
+    clients.push_back(own.run(connect(door.local_address().value())).value());
+  door.close();
+  for (connection& each : clients) {
+    const std::string end = own.run(read_text(each));
+    EXPECT_TRUE(end == "<end>" || end == "<ECONNRESET>") << end;
+  }
+}
+
 FAULT(Resolve, DoesNotBlameTheNameForALackOfDescriptors) {
   loop own;
   auto taken = use_up_descriptors();
@@ -224,7 +285,7 @@ void write_to_lost_peers() {
       connection socket;
       if (kind != link_kind::pipe) socket = connection::adopt(dup(sink.native())).value();
       timer_watcher leaving(own, 1ms, [&] { link.reader.close(); });
-      variant % 2 == 0 ? link.reader.close() : leaving.start();
+      if (variant % 2 == 0) link.reader.close();
       for (int tries = 0; write_once(socket, sink) != std::errc::broken_pipe;) {
         ASSERT_LT(++tries, 1000);
       }

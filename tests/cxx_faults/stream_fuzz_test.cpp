@@ -21,7 +21,7 @@ class errands {
   }
   void cancel_all() {
     for (event& stop : stops_) stop.set();
-    own.run();
+    run_until(own, [this] { return stops_.empty(); });
   }
 
  private:
@@ -44,7 +44,7 @@ class stream_game {
   explicit stream_game(unsigned seed) : roll_(seed), relayed_(roll_.one_in(2)) {
     for (pipe_ends* link : {&first_, &second_}) {
       const link_kind kind = every_link[roll_.below(every_link.size())];
-      *link = make_link(tasks_.own, kind);
+      *link = make_link(tasks_.own, kind, roll_.one_in(3));
       if (kind == link_kind::unix_socket && roll_.one_in(2)) {
         set_option(link->writer.native(), SOL_SOCKET, SO_SNDBUF, 4096);
       }
@@ -65,6 +65,8 @@ class stream_game {
     first_.writer.close();
     if (relayed_) tasks_.own.spawn(&stream_game::relay_the_rest, this);
     reads_.push_back(tasks_.own.run(read_everything(source())));
+    first_.reader.close();
+    second_.reader.close();
     tasks_.own.run();
 
     std::string written;
@@ -82,7 +84,7 @@ class stream_game {
   };
 
   byte_stream& source() { return relayed_ ? second_.reader : first_.reader; }
-  std::size_t some_size() { return 1 + roll_.below(roll_.among({10, 5000, 300'000})); }
+  std::size_t some_size() { return 1 + roll_.below(roll_.among({10, 5000, largest_})); }
 
   void start_write() {
     static const std::string noise = pattern(600'000);
@@ -134,6 +136,8 @@ class stream_game {
 
   dice roll_;
   bool relayed_;
+  // Reading ahead suits small messages, and splicing large ones.
+  std::size_t largest_ = roll_.among({100, 300'000, 300'000});
   pipe_ends first_;
   pipe_ends second_;
   buffered_reader relay_reader_{first_.reader};

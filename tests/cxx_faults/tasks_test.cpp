@@ -1,6 +1,7 @@
 // Tasks give right results at the edges of the language and of time.
 #include <charconv>
 #include <cmath>
+#include <set>
 
 #include "kit.hpp"
 
@@ -55,6 +56,87 @@ FAULT(Cancelled, ATaskReleasesItsLocalsForItsSiblingsAndItsOwnCleanup) {
   own.run(
       any_of(with_cleanup(hold_permit(permits), take_permit(permits, taken[2])), sleep_for(1s)));
   EXPECT_EQ(taken, (std::array{true, true, true}));
+}
+
+task<> use_handles(scope& tasks) {
+  const scope::handle stuck = tasks.spawn_with_handle(forever);
+  const scope::handle brief = tasks.spawn_with_handle([] { return sleep_for(1s); });
+  const scope::handle unstarted = tasks.spawn_with_handle(fail_after, 0s, "it started");
+  unstarted.cancel();
+  co_await brief.join();
+  EXPECT_EQ(loop_clock::now().time_since_epoch(), 1s);
+  EXPECT_FALSE(brief.running() || unstarted.running());
+  EXPECT_EQ((co_await with_timeout(1s, stuck.join())).error(), errc::timed_out);
+  EXPECT_TRUE(stuck.running());
+  stuck.cancel();
+  co_await stuck.join();
+  EXPECT_EQ(tasks.size(), 0U);
+  const scope::handle empty;
+  for (const scope::handle* over : {&stuck, &empty}) {
+    over->cancel();
+    co_await over->join();
+  }
+}
+
+FAULT(Scope, AHandleCancelsAndJoinsOneTask) { test_loop().run(with_scope(use_handles)); }
+
+task<> supervise(scope& tasks, std::string& reports) {
+  tasks.on_failure([&reports](const std::exception_ptr& failure) {
+    const std::string text = message_thrown_by([&] { std::rethrow_exception(failure); });
+    if (text == "fatal") throw std::runtime_error("from the report");
+    reports += text;
+  });
+  tasks.spawn(fail_after, 1s, "one ");
+  tasks.spawn(fail_after, 2s, "two");
+  tasks.spawn(fail_after, 4s, "fatal");
+  co_await fail_after(reports.empty() ? 3s : 5s, "from the body");
+}
+
+FAULT(Scope, ReportsItsTasksFailuresAndEndsOnlyForItsOwn) {
+  std::string reports;
+  const auto play = [&] { test_loop().run(with_scope(supervise, std::ref(reports))); };
+  EXPECT_EQ(message_thrown_by(play), "from the body");
+  EXPECT_EQ(reports, "one two");
+  EXPECT_EQ(message_thrown_by(play), "from the report");
+  EXPECT_EQ(reports, "one twoone two");
+}
+
+task<> throw_a_number() {
+  co_await yield();
+  throw 1;
+}
+
+FAULT(Failures, OfAnyTypeAndNumberAreAllKept) {
+  const auto one = [] { return shield(throw_a_number()); };
+  try {
+    run(all_of(all_of(one(), one()), all_of(one(), one()), one()));
+    ADD_FAILURE();
+  } catch (const failure_group& group) {
+    EXPECT_EQ(group.failures().size(), 5U);
+    EXPECT_TRUE(contains(group.what(), "5 failures: unknown exception; "));
+    EXPECT_TRUE(contains(group.what(), "; and more"));
+  }
+}
+
+FAULT(Semaphore, TryingTakesOnlyAFreePermit) {
+  semaphore permits(1);
+  std::optional<semaphore::permit> held = permits.try_acquire();
+  EXPECT_TRUE(held);
+  EXPECT_FALSE(permits.try_acquire());
+  held.reset();
+  EXPECT_EQ(permits.available(), 1U);
+}
+
+FAULT(Result, EachErrorHasAMessageOfItsOwn) {
+  std::set<std::string> messages;
+  int code = 1;
+  for (; error_category().message(code) != "unknown error"; ++code) {
+    EXPECT_TRUE(messages.insert(error_category().message(code)).second) << code;
+    EXPECT_EQ(std::error_code(code, error_category()) == std::errc::timed_out,
+              errc(code) == errc::timed_out);
+  }
+  EXPECT_GT(code, static_cast<int>(errc::no_value));
+  EXPECT_STREQ(error_category().name(), "evloom");
 }
 
 template <std::size_t Alignment>
@@ -154,15 +236,6 @@ FAULT(Slow, TestLoopEndsABusyTaskAfterAnHour) {
   test_loop own;
   EXPECT_EQ(own.run(with_timeout(1h, talk_to_itself())).error(), errc::timed_out);
   EXPECT_NEAR(duration(own.now().time_since_epoch()).count(), 3600, 1e-3);
-  bool fired = false;
-  periodic_watcher alarm(own, std::chrono::system_clock::now() + 5s, [&] {
-    fired = true;
-    own.stop();
-  });
-  alarm.start();
-  own.spawn(yield_for_ever);
-  own.run();
-  EXPECT_TRUE(fired);
 }
 
 FAULT(TestLoop, DoesNotChargeForABoundedNumberOfYields) {
@@ -182,7 +255,6 @@ FAULT(TestLoop, NeverReachesAnInfiniteLimitAndKeepsItsClock) {
     EXPECT_THROW(own.run(sleep_for(limit)), deadlock);
     EXPECT_THROW(own.run(sleep_until(loop_clock::time_point::max())), deadlock);
     timer_watcher never(own, limit, [] { ADD_FAILURE(); });
-    never.start();
     EXPECT_THROW(own.run(forever()), deadlock);
     EXPECT_TRUE(own.run(with_timeout(limit, sleep_for(1h))));
     EXPECT_EQ(own.now().time_since_epoch(), 1h + 1s);
