@@ -13,6 +13,7 @@
 #include "evloom/file_system.hpp"
 #include "evloom/lowlevel/pooled_buffer.hpp"
 #include "evloom/net.hpp"
+#include "evloom/process.hpp"
 #include "runtime/parts.hpp"
 #include "world/descriptor_state.hpp"
 
@@ -41,6 +42,24 @@ class conduit {
  protected:
   ~conduit() = default;
 };
+
+// A child process, as its world knows it.
+class child_state {
+ public:
+  virtual pid_t id() const noexcept = 0;
+  // The task may outlive `release`.
+  virtual task<result<exit_status>> wait() = 0;
+  // Reaches nobody but the child or its own group.
+  virtual result<void> send(int signal) noexcept = 0;
+  // Its owner's last call, after SIGKILL. The world reaps it.
+  virtual void release() noexcept = 0;
+
+ protected:
+  ~child_state() = default;
+};
+
+// The parent's ends of a child's input, output and error.
+using child_pipes = std::array<byte_stream, 3>;
 
 class io_engine {
  public:
@@ -161,6 +180,12 @@ class world {
   virtual opened open_directory(const std::string& path) noexcept = 0;
   // In any order. Throws std::bad_alloc.
   virtual result<std::vector<file_system::entry>> list(const std::string& path) = 0;
+
+  // ---- Processes
+
+  // There is at least one argument, and no string holds a NUL. Throws std::bad_alloc.
+  virtual result<child_state*> spawn(const std::vector<std::string>& arguments,
+                                     const process_options& options, child_pipes& pipes) = 0;
 
   // ---- Waiting for what stays the program's own
 

@@ -1,4 +1,5 @@
 // close(2) takes no notice of O_NONBLOCK. Those that would wait go to another thread.
+#include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -6,24 +7,61 @@
 
 #include <algorithm>
 
+#include <cstdio>
+#include <cstring>
+
 #include "runtime/thread_pool.hpp"
 #include "world/posix/posix_world.hpp"
 
 namespace evloom::detail {
 namespace {
 
+// The kernel lists the locks and leases that a descriptor holds in its fdinfo.
+bool may_hold_lock(int file) noexcept {
+  std::array<char, 512> text{};
+  std::snprintf(text.data(), text.size(), "/proc/thread-self/fdinfo/%d", file);
+  const int info = ::open(text.data(), O_RDONLY | O_CLOEXEC);
+  if (info < 0) return true;
+  text.fill('\0');
+  const ssize_t size = ::read(info, text.data(), text.size() - 1);
+  ::close(info);
+  return size < 0 || std::strstr(text.data(), "\nlock:") != nullptr;
+}
+
+// Closing any descriptor of a file drops all the process's fcntl locks on it, so a late close
+// could drop one that has been taken since. A file that waits in a socket's queue has no
+// descriptor, and is let go with the socket, whose number this gives in exchange for the file's.
+int wrap_in_socket(int file) noexcept {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ends.data()) != 0) return file;
+  alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof file)> control{};
+  msghdr message{};
+  message.msg_control = control.data();
+  message.msg_controllen = control.size();
+  cmsghdr& header = *CMSG_FIRSTHDR(&message);
+  header.cmsg_len = CMSG_LEN(sizeof file);
+  header.cmsg_level = SOL_SOCKET;
+  header.cmsg_type = SCM_RIGHTS;
+  std::memcpy(CMSG_DATA(&header), &file, sizeof file);
+  const bool sent = ::sendmsg(ends[0], &message, MSG_DONTWAIT) == 0;
+  ::close(ends[0]);
+  ::close(sent ? file : ends[1]);
+  return sent ? ends[1] : file;
+}
+
 // The last close frees an unlinked file's blocks and pages. After O_TRUNC, ext4, XFS and Btrfs
-// start writing the new contents out (ext4_release_file).
-bool file_closes_slowly(const descriptor_state& file) noexcept {
+// start writing the new contents out (ext4_release_file). Such a file can be opened again at once,
+// so its locks must not notice the delay, and it may get another number here.
+bool prepare_slow_file(descriptor_state& file) noexcept {
   constexpr off_t large_unlinked_bytes = 1 << 20;
   constexpr off_t large_rewritten_bytes = 4 << 20;
   struct stat status {};
   if (::fstat(file.number, &status) != 0) return false;
-  // Blocks count, because fallocate can reserve them past the end.
-  if (status.st_nlink == 0) {
-    return std::max<off_t>(status.st_size, status.st_blocks * 512) >= large_unlinked_bytes;
-  }
-  return file.traits.emptied && status.st_size >= large_rewritten_bytes;
+  if (status.st_nlink == 0) return status.st_size >= large_unlinked_bytes;
+  if (!file.traits.emptied || status.st_size < large_rewritten_bytes) return false;
+  if (may_hold_lock(file.number)) return false;
+  const int plain = std::exchange(file.number, wrap_in_socket(file.number));
+  return file.number != plain;
 }
 
 bool lingers(int socket) noexcept {
@@ -39,9 +77,9 @@ bool has_unsent_output(int terminal) noexcept {
   return ::ioctl(terminal, TIOCOUTQ, &unsent) == 0 && unsent != 0;
 }
 
-bool closes_slowly(const descriptor_state& state) noexcept {
+bool prepare_slow_close(descriptor_state& state) noexcept {
   switch (state.kind) {
-    case medium::file: return file_closes_slowly(state);
+    case medium::file: return prepare_slow_file(state);
     case medium::socket: return lingers(state.number);
     case medium::terminal: return has_unsent_output(state.number);
     default: return false;
@@ -78,7 +116,7 @@ bool close_elsewhere(descriptor_state& state) noexcept {
 
 void posix_world::close(descriptor_state& state) noexcept {
   // Linux frees the number even if close fails.
-  if (!closes_slowly(state) || !close_elsewhere(state)) ::close(state.number);
+  if (!prepare_slow_close(state) || !close_elsewhere(state)) ::close(state.number);
   state.number = -1;
   state.extras.reset();
 }

@@ -89,6 +89,10 @@ class posix_world final : public world {
   outcome send_file(descriptor_state& file, std::uint64_t offset, std::size_t count,
                     descriptor_state& sink) noexcept override;
 
+  // spawn.cpp
+  result<child_state*> spawn(const std::vector<std::string>& arguments,
+                             const process_options& options, child_pipes& pipes) override;
+
   // waits.cpp
   task<result<void>> wait_for_descriptor(int number, int events) override;
   task<result<void>> wait_for_signal(int number) override;
