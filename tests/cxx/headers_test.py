@@ -57,6 +57,16 @@ class Headers(unittest.TestCase):
         self.assertEqual("members twice" in done.stderr, affected.returncode == 0, done.stderr)
         self.assertEqual(done.returncode != 0, affected.returncode == 0, done.stderr)
 
+    def test_the_first_error_asks_for_std_move(self):
+        for owner, call in [
+            ("scope& s", "s.spawn(f, c)"),
+            ("scope& s", "(void)s.spawn_with_handle(f, c)"),
+            ("loop& l", "l.spawn(f, c)"),
+        ]:
+            source = f"task<> f(connection); void g({owner}, connection c) {{ {call}; }}"
+            errors = compile_text(PRELUDE + source).stderr.split("error: ")[1:]
+            self.assertIn("needs std::move(name)", errors[0].splitlines()[0], call)
+
     def test_misuse_is_refused(self):
         for message, source in MISUSES.items():
             with self.subTest(source):
