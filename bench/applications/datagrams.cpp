@@ -87,8 +87,6 @@ class batched {
  public:
   batched() {
     for (outgoing_datagram& each : outgoing_) each.receiver = in_.local_address().value();
-    for (std::size_t index = 0; index < burst_size; ++index)
-      incoming_[index].buffer = rooms_[index];
   }
 
   void batch() {
@@ -105,9 +103,9 @@ class batched {
         done += (co_await out_.send_batch(std::span(outgoing_).subspan(done))).value();
       }
       for (std::size_t done = 0; done < burst_size;) {
-        const std::size_t count = (co_await in_.receive_batch(incoming_)).value();
-        for (const incoming_datagram& each : std::span(incoming_).first(count)) {
-          sent_.check(done++, each.buffer.data(), each.size);
+        const auto received = (co_await receiver_.next()).value();
+        for (const datagram_socket::view& each : received) {
+          sent_.check(done++, each.bytes.data(), each.bytes.size());
         }
       }
     }
@@ -117,8 +115,7 @@ class batched {
   datagram_socket out_ = own_.run(datagram_socket::bind("127.0.0.1:0")).value();
   datagram_socket in_ = own_.run(datagram_socket::bind("127.0.0.1:0")).value();
   std::array<outgoing_datagram, burst_size> outgoing_{};
-  std::array<incoming_datagram, burst_size> incoming_{};
-  std::array<std::array<std::byte, room_bytes>, burst_size> rooms_{};
+  datagram_socket::batch_receiver receiver_ = in_.receiver();
   messages sent_;
 };
 

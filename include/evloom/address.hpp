@@ -42,8 +42,8 @@ class EVLOOM_API address {
   socklen_t size_ = 0;
 };
 
-// Gives at least one address, in the system resolver's order. The resolver runs on another thread.
-// Cancelling takes effect at once; a lookup that has begun finishes unseen.
+// Gives at least one address, in the order of the loop's resolver. The default, getaddrinfo, runs
+// on another thread: cancelling takes effect at once, and a lookup that has begun finishes unseen.
 EVLOOM_API task<result<std::vector<address>>> resolve(std::string text);
 
 }  // namespace evloom

@@ -9,6 +9,9 @@ namespace evloom {
 namespace detail {
 struct loop_parts;
 }
+namespace lowlevel {
+class resolver;
+}
 
 // How tasks read and write sockets and files.
 enum class engine {
@@ -26,6 +29,8 @@ struct loop_options {
   unsigned flags = 0;
   // The most threads that in_thread and files use at once. They are started on demand.
   std::size_t pool_threads = 16;
+  // Looks up host names in place of getaddrinfo. It must outlive the loop.
+  const lowlevel::resolver* resolver = nullptr;
 };
 
 // An event loop and its tasks. It belongs to the thread that made it.

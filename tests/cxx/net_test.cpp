@@ -174,7 +174,8 @@ TEST(Connection, PassesOverAnAddressThatDoesNotAnswer) {
   loop.run(wait_readable(silent.native())).value();
   const connection made = loop.run(connect("two.test:" + port_of(door))).value();
   EXPECT_TRUE(*made.peer_address() == *door.local_address());
-  EXPECT_GE(loop.now().time_since_epoch(), 2s);
+  EXPECT_GE(loop.now().time_since_epoch(), 250ms);
+  EXPECT_LT(loop.now().time_since_epoch(), 300ms);
 }
 
 TEST(Connection, ResetIsAnErrorForThePeer) {

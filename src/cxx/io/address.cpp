@@ -1,7 +1,6 @@
 #include "evloom/address.hpp"
 
 #include <arpa/inet.h>
-#include <net/if.h>
 #include <netinet/in.h>
 #include <sys/un.h>
 
@@ -12,6 +11,7 @@
 #include <cstring>
 
 #include "io/endpoint.hpp"
+#include "world/seam.hpp"
 
 namespace evloom {
 namespace {
@@ -113,19 +113,22 @@ std::string unix_text(std::string_view name) {
   return text;
 }
 
-std::optional<address> parse_ipv6(std::string_view host, std::uint16_t port) {
+result<address> parse_ipv6(std::string_view host, std::uint16_t port) {
   sockaddr_in6 native{};
   native.sin6_family = AF_INET6;
   native.sin6_port = htons(port);
   const std::size_t percent = host.find('%');
   if (inet_pton(AF_INET6, std::string(host.substr(0, percent)).c_str(), &native.sin6_addr) != 1) {
-    return std::nullopt;
+    return errc::bad_host;
   }
   if (percent != not_found) {
-    const std::string zone(host.substr(percent + 1));
-    const auto index = parse_number<std::uint32_t>(zone);
-    native.sin6_scope_id = index ? *index : if_nametoindex(zone.c_str());
-    if (native.sin6_scope_id == 0) return std::nullopt;
+    const std::string_view zone = host.substr(percent + 1);
+    const auto number = parse_number<std::uint32_t>(zone);
+    const result<std::uint32_t> index =
+        number ? *number : detail::current_world().interface_index(zone);
+    if (!index && index.error() != std::errc::no_such_device) return index.error();
+    native.sin6_scope_id = index.value_or(0);
+    if (native.sin6_scope_id == 0) return errc::bad_host;
   }
   return address_of(native);
 }
@@ -164,12 +167,15 @@ result<detail::endpoint> parse_internet(std::string_view host, std::string_view 
   if (host.find('\0') != not_found) return errc::bad_host;
   if (!bracketed && parsed.host == "*") parsed.host.clear();
   if (bracketed || parsed.host.empty()) {
-    parsed.literal = parse_ipv6(bracketed ? host : "::", port.value_or(0));
+    const result<address> six = parse_ipv6(bracketed ? host : "::", port.value_or(0));
+    if (!six) return six.error();
+    parsed.literal = *six;
   } else {
     parsed.literal = parse_ipv4(parsed.host, port.value_or(0));
   }
-  if (!parsed.literal && (bracketed || !is_host_name(parsed.host))) return errc::bad_host;
+  if (!parsed.literal && !is_host_name(parsed.host)) return errc::bad_host;
   if (!port) parsed.literal.reset();
+  parsed.port = port;
   return parsed;
 }
 

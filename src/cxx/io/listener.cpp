@@ -5,6 +5,11 @@
 #include "io/sockets.hpp"
 
 namespace evloom {
+
+struct detail::listener_access {
+  static auto& settings_of(listener& door) noexcept { return door.settings_; }
+};
+
 namespace {
 
 using detail::descriptor_state;
@@ -15,15 +20,23 @@ void turn_off_nagle(const listener& door) noexcept {
   (void)detail::set_number(*state_of(door), IPPROTO_TCP, TCP_NODELAY, 1);
 }
 
-result<listener> listen_now(const address& where, const listen_options& options) noexcept {
+result<listener> listen_now(const address& where, const listen_options& options,
+                            std::span<const socket_option::setting> settings) {
   detail::world& outside = detail::current_world();
   result<listener> made =
       detail::own<listener>(outside.open_socket(where.family(), medium::listener));
   if (!made) return made;
+  descriptor_state& socket = *state_of(*made);
   turn_off_nagle(*made);
-  result<void> done = detail::bind_socket(*state_of(*made), where, options.reuse_port);
-  if (done) done = outside.listen(*state_of(*made), options.backlog);
+  result<void> done = detail::prepare_to_bind(socket, where);
+  if (done) done = detail::set_options(socket, settings);
+  if (done && options.reuse_port && where.family() != AF_UNIX) {
+    done = detail::set_number(socket, SOL_SOCKET, SO_REUSEPORT, 1);
+  }
+  if (done) done = outside.bind(socket, where);
+  if (done) done = outside.listen(socket, options.backlog);
   if (!done) return done.error();
+  detail::listener_access::settings_of(*made).assign(settings.begin(), settings.end());
   return made;
 }
 
@@ -83,10 +96,16 @@ result<std::vector<listener>> listener::split(std::size_t count) && {
     if (!shared) return shared.error();
     options.backlog = state_->home->backlog_of(*state_).value_or(options.backlog);
   }
+  std::vector<socket_option::setting> settings = settings_;
+  // An adopted listener may differ in this, and it decides which clients the address stands for.
+  if (where->family() == AF_INET6) {
+    settings.push_back(
+        socket_option::ipv6_only(get_option(socket_option::ipv6_only).value_or(false)));
+  }
   std::vector<listener> all;
   while (all.size() + 1 < count) {
     // Unix sockets have no SO_REUSEPORT, so their listeners share one backlog.
-    result<listener> another = internet ? listen_now(*where, options)
+    result<listener> another = internet ? listen_now(*where, options, settings)
                                         : detail::own<listener>(state_->home->duplicate(*state_));
     if (!another) return another.error();
     all.push_back(std::move(*another));
@@ -99,16 +118,29 @@ result<address> listener::local_address() const noexcept {
   return detail::local_address_of(state_);
 }
 
+result<void> listener::set_option(const socket_option::setting& wanted) {
+  using access = detail::option_access;
+  settings_.reserve(settings_.size() + 1);
+  const result<void> done = access::apply(state_, wanted);
+  if (!done) return done;
+  std::erase_if(settings_, [&](const socket_option::setting& older) {
+    return access::key_of(older) == access::key_of(wanted);
+  });
+  settings_.push_back(wanted);
+  return done;
+}
+
 task<result<listener>> listen(address where, listen_options options) {
-  co_return listen_now(where, options);
+  co_return listen_now(where, options, detail::option_access::unpack(options.options));
 }
 
 task<result<listener>> listen(std::string where, listen_options options) {
   const result<std::vector<address>> found = co_await detail::resolve_local(std::move(where));
   if (!found) co_return found.error();
+  const auto settings = detail::option_access::unpack(options.options);
   result<listener> made = std::errc::address_not_available;
   for (const address& each : *found) {
-    if (detail::is_absent_here(made.error())) made = listen_now(each, options);
+    if (detail::is_absent_here(made.error())) made = listen_now(each, options, settings);
   }
   co_return made;
 }

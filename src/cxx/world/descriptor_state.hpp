@@ -36,6 +36,8 @@ struct descriptor_traits {
   bool uncached : 1 = false;
   // Opened with O_TRUNC.
   bool emptied : 1 = false;
+  // A UDP socket whose kernel cuts one buffer into datagrams.
+  bool segments : 1 = false;
 };
 
 // What only some descriptors need, in a type of the world's choosing.

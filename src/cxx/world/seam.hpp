@@ -14,6 +14,7 @@
 #include "evloom/lowlevel/pooled_buffer.hpp"
 #include "evloom/net.hpp"
 #include "evloom/process.hpp"
+#include "evloom/unix_domain.hpp"
 #include "runtime/parts.hpp"
 #include "world/descriptor_state.hpp"
 
@@ -60,6 +61,24 @@ class child_state {
 
 // The parent's ends of a child's input, output and error.
 using child_pipes = std::array<byte_stream, 3>;
+
+// Datagrams of one sender that the kernel gives as one, or a single datagram.
+struct datagram_run {
+  // Set by the caller.
+  mutable_buffer buffer;
+  std::size_t size = 0;
+  // The size of each datagram but the last, which may be shorter.
+  std::size_t stride = 0;
+  datagram_socket::envelope envelope{};
+  bool truncated = false;
+};
+
+struct inherited_descriptor {
+  std::string name;
+  lowlevel::loose_descriptor owner;
+  // Set for what adopt_socket takes.
+  std::optional<medium> kind;
+};
 
 class io_engine {
  public:
@@ -133,11 +152,40 @@ class world {
   // `again` asks after an earlier call's attempt. ENOBUFS means that a Unix listener is full.
   virtual outcome connect(descriptor_state& socket, const address& where, bool again) noexcept = 0;
 
-  // These give the number of datagrams.
+  // What the service manager passed to this process, the first time only.
+  virtual result<std::vector<inherited_descriptor>> take_inherited() = 0;
+
+  // ---- Datagrams
+
+  // These give the number of datagrams. `source` may be null.
   virtual outcome send_datagrams(descriptor_state& socket,
-                                 std::span<const outgoing_datagram> datagrams) noexcept = 0;
+                                 std::span<const outgoing_datagram> datagrams,
+                                 const address* source) noexcept = 0;
   virtual outcome receive_datagrams(descriptor_state& socket,
                                     std::span<incoming_datagram> datagrams) noexcept = 0;
+  // Gives the number of runs. `local` is the socket's address, and the destination of each unless
+  // report_destinations has been called.
+  virtual outcome receive_runs(descriptor_state& socket, const address& local,
+                               std::span<datagram_run> runs) noexcept = 0;
+  virtual result<void> report_destinations(descriptor_state& socket) noexcept = 0;
+  // If true, runs may hold several datagrams from now on, and receive_datagrams is of no more use.
+  virtual bool join_datagrams(descriptor_state& socket) noexcept = 0;
+
+  // ---- Unix sockets
+
+  // These give the number of bytes. `into` has room reserved for `most` descriptors.
+  virtual outcome send_message(descriptor_state& socket, const outgoing_datagram& message,
+                               std::span<const int> descriptors) noexcept = 0;
+  virtual outcome receive_message(descriptor_state& socket, mutable_buffer buffer, std::size_t most,
+                                  unix_domain::message& into) noexcept = 0;
+
+  // ---- Names. A shortage of descriptors or memory is reported as that, never as an unknown name.
+
+  // An empty host means every interface. Cancelling takes effect at once.
+  virtual task<result<std::vector<address>>> look_up(std::string host, std::string service) = 0;
+  virtual result<std::uint16_t> port_of(const std::string& service) noexcept = 0;
+  // std::errc::no_such_device if there is none.
+  virtual result<std::uint32_t> interface_index(std::string_view name) noexcept = 0;
 
   // ---- Files
 

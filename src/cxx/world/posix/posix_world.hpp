@@ -52,10 +52,28 @@ class posix_world final : public world {
   outcome connect(descriptor_state& socket, const address& where, bool again) noexcept override;
 
   // datagrams.cpp
-  outcome send_datagrams(descriptor_state& socket,
-                         std::span<const outgoing_datagram> datagrams) noexcept override;
+  outcome send_datagrams(descriptor_state& socket, std::span<const outgoing_datagram> datagrams,
+                         const address* source) noexcept override;
   outcome receive_datagrams(descriptor_state& socket,
                             std::span<incoming_datagram> datagrams) noexcept override;
+  outcome receive_runs(descriptor_state& socket, const address& local,
+                       std::span<datagram_run> runs) noexcept override;
+  result<void> report_destinations(descriptor_state& socket) noexcept override;
+  bool join_datagrams(descriptor_state& socket) noexcept override;
+
+  // messages.cpp
+  outcome send_message(descriptor_state& socket, const outgoing_datagram& message,
+                       std::span<const int> descriptors) noexcept override;
+  outcome receive_message(descriptor_state& socket, mutable_buffer buffer, std::size_t most,
+                          unix_domain::message& into) noexcept override;
+
+  // inherited.cpp
+  result<std::vector<inherited_descriptor>> take_inherited() override;
+
+  // names.cpp
+  task<result<std::vector<address>>> look_up(std::string host, std::string service) override;
+  result<std::uint16_t> port_of(const std::string& service) noexcept override;
+  result<std::uint32_t> interface_index(std::string_view name) noexcept override;
 
   // opening.cpp
   opened open_file(const std::string& path, open_mode mode, mode_t permissions,

@@ -2,6 +2,7 @@
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <netinet/udp.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -32,6 +33,15 @@ result<void> remove_if_stale(const address& where, int type) noexcept {
   return system_error_code(answer == ENOBUFS || answer == ENOMEM ? answer : 0);
 }
 
+// Other protocols, and Linux before 4.18, ignore the request in a message, and would send the whole
+// buffer as one datagram. A size that the program has set itself is not to be overridden.
+bool can_segment(int number, medium kind) noexcept {
+  int bytes = 0;
+  socklen_t size = sizeof bytes;
+  return kind == medium::datagram &&
+         ::getsockopt(number, SOL_UDP, UDP_SEGMENT, &bytes, &size) == 0 && bytes == 0;
+}
+
 template <class Ask>
 result<address> address_from(Ask ask) noexcept {
   sockaddr_storage storage{};
@@ -58,13 +68,15 @@ opened posix_world::adopt_socket(int number, medium kind) noexcept {
   if (kind == medium::listener && ::fcntl(number, F_SETFL, flags | O_NONBLOCK) != 0) {
     return close_after_error(number);
   }
-  return own_number(number, kind, {.may_block = (flags & O_NONBLOCK) == 0});
+  return own_number(
+      number, kind,
+      {.may_block = (flags & O_NONBLOCK) == 0, .segments = can_segment(number, kind)});
 }
 
 opened posix_world::open_socket(int family, medium kind) noexcept {
   const int number = ::socket(family, type_of(kind) | socket_flags, 0);
   if (number < 0) return system_error_code();
-  return own_number(number, kind);
+  return own_number(number, kind, {.segments = can_segment(number, kind)});
 }
 
 opened_pair posix_world::open_socket_pair() noexcept {
