@@ -32,11 +32,11 @@ task<result<void>> copy_and_finish(Source& from, Sink& to) {
   co_return co_await to.finish_writing();
 }
 
-// Each direction has one step in progress. Short messages between descriptors need no coroutine,
-// which keeps an idle relay small; bulk data and layers are left to `copy`.
+// Each direction has one step in progress. Between descriptors only `bursting` is a coroutine,
+// which keeps an idle relay small. With a layer the only step is `copying`.
 //
-//   reading <--> writing --(a large read)--> copying
-//      '--(the end, passed on)--> ended <-------'
+//   reading --> writing --(it was large)--> polling --> bursting --(it was large)--> polling
+//                  '--> reading                            '--> reading
 class EVLOOM_API relay_operation final : public fallible {
  public:
   using value_type = result<void>;
@@ -58,18 +58,23 @@ class EVLOOM_API relay_operation final : public fallible {
  private:
   using reading = io_operation<std::size_t>;
   using writing = io_operation<void>;
+  struct polling {
+    io_operation<void> wait;
+  };
+  using bursting = task<result<bool>>;
   using copying = task<result<void>>;
 
   struct direction {
     operation* current() noexcept;
 
-    std::variant<std::monostate, reading, writing, copying> step;
+    std::variant<std::monostate, reading, writing, polling, bursting, copying> step;
     lowlevel::pooled_buffer bytes;
   };
 
   connection& source_of(const direction& way) noexcept;
   connection& sink_of(const direction& way) noexcept;
-  void read_next(direction& way) noexcept;
+  void await_input(direction& way, bool in_bulk) noexcept;
+  result<void> pass_on_end(direction& way, std::error_code error) noexcept;
   result<void> follow_step(direction& way);
   void end_step(direction& way) noexcept;
   void run_steps(direction& way) noexcept;

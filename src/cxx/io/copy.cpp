@@ -1,4 +1,6 @@
 // Copying to a descriptor. Bulk data from another descriptor passes through a conduit.
+#include "io/copy.hpp"
+
 #include "evloom/reader.hpp"
 #include "io/requests.hpp"
 
@@ -7,6 +9,7 @@ namespace evloom::detail {
 class descriptor_copy {
  public:
   static task<result<std::uint64_t>> run(buffered_reader& from, byte_stream& to);
+  static task<result<bool>> run_once(byte_stream& source, byte_stream& to);
 
  private:
   // Less than this costs less to copy than to splice.
@@ -46,6 +49,8 @@ class descriptor_copy {
            state_of(source_of(from))->is_unstocked();
   }
 
+  static task<result<bool>> splice_once(buffered_reader& from, byte_stream& to,
+                                        std::uint64_t& total);
   static task<result<void>> splice_bulk(buffered_reader& from, byte_stream& to,
                                         std::uint64_t& total);
 
@@ -55,31 +60,53 @@ class descriptor_copy {
   }
 };
 
-// Ends without an error when plain reading should take over, and find the end if it has come.
+// Gives whether to go on. If not, plain reading takes over, and finds the end if it has come.
+task<result<bool>> descriptor_copy::splice_once(buffered_reader& from, byte_stream& to,
+                                                std::uint64_t& total) {
+  const loan borrowed(from);
+  conduit* const pipe = borrowed.pipe;
+  if (pipe == nullptr) co_return false;
+  const auto fill = [pipe](descriptor_state& state) { return pipe->fill_from(state); };
+  const auto drain = [pipe](descriptor_state& state) { return pipe->drain_to(state); };
+  result<std::size_t> moved =
+      co_await request(state_of(source_of(from)), io_kind::other_reading, "splice from", fill);
+  from.streaming_ = moved.value_or(0) >= bulk_bytes;
+  while (moved && pipe->held() != 0) {
+    moved = co_await request(state_of(to), io_kind::other_writing, "splice to", drain);
+    total += moved.value_or(0);
+  }
+  if (!moved && !is_unsupported(moved.error())) co_return moved.error();
+  co_return moved&& from.streaming_;
+}
+
 task<result<void>> descriptor_copy::splice_bulk(buffered_reader& from, byte_stream& to,
                                                 std::uint64_t& total) {
   const buffered_reader::filling busy(from);
   if (!busy.permission()) co_return busy.permission();
-  byte_stream& source = source_of(from);
-  while (from.streaming_) {
+  for (;;) {
     // Waiting each time keeps no conduit from others, and gives other connections their turn.
-    const result<void> ready = co_await source.until_readable();
+    const result<void> ready = co_await source_of(from).until_readable();
     if (!ready) co_return ready;
-    const loan borrowed(from);
-    conduit* const pipe = borrowed.pipe;
-    if (pipe == nullptr) break;
-    const auto fill = [pipe](descriptor_state& state) { return pipe->fill_from(state); };
-    const auto drain = [pipe](descriptor_state& state) { return pipe->drain_to(state); };
-    result<std::size_t> moved =
-        co_await request(state_of(source), io_kind::other_reading, "splice from", fill);
-    from.streaming_ = moved.value_or(0) >= bulk_bytes;
-    while (moved && pipe->held() != 0) {
-      moved = co_await request(state_of(to), io_kind::other_writing, "splice to", drain);
-      total += moved.value_or(0);
-    }
-    if (!moved) co_return is_unsupported(moved.error()) ? std::error_code() : moved.error();
+    const result<bool> more = co_await splice_once(from, to, total);
+    if (!more.value_or(false)) co_return more.error();
   }
-  co_return result<void>();
+}
+
+task<result<bool>> descriptor_copy::run_once(byte_stream& source, byte_stream& to) {
+  buffered_reader from(source);
+  from.streaming_ = true;
+  std::uint64_t total = 0;
+  if (should_splice(from, to)) {
+    const result<bool> more = co_await splice_once(from, to, total);
+    if (!more || (total != 0 && from.buffered().empty())) co_return more;
+  }
+  if (from.buffered().empty()) {
+    const result<void> filled = co_await from.fill();
+    if (!filled) co_return filled.error();
+  }
+  const result<void> written = co_await to.write_all(from.buffered());
+  if (!written) co_return written.error();
+  co_return from.streaming_;
 }
 
 task<result<std::uint64_t>> descriptor_copy::run(buffered_reader& from, byte_stream& to) {
@@ -101,6 +128,10 @@ task<result<std::uint64_t>> descriptor_copy::run(buffered_reader& from, byte_str
 
 task<result<std::uint64_t>> copy_to_descriptor(buffered_reader& from, byte_stream& to) {
   return descriptor_copy::run(from, to);
+}
+
+task<result<bool>> copy_burst(byte_stream& from, byte_stream& to) {
+  return descriptor_copy::run_once(from, to);
 }
 
 }  // namespace evloom::detail

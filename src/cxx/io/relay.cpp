@@ -1,5 +1,6 @@
 #include "evloom/detail/relay.hpp"
 
+#include "io/copy.hpp"
 #include "io/requests.hpp"
 
 namespace evloom::detail {
@@ -30,6 +31,8 @@ relay_operation::relay_operation(client_record& client, connection& upstream, co
 operation* relay_operation::direction::current() noexcept {
   if (auto* const read = std::get_if<reading>(&step)) return read;
   if (auto* const write = std::get_if<writing>(&step)) return write;
+  if (auto* const poll = std::get_if<polling>(&step)) return &poll->wait;
+  if (auto* const burst = std::get_if<bursting>(&step)) return burst;
   return std::get_if<copying>(&step);
 }
 
@@ -41,33 +44,44 @@ connection& relay_operation::sink_of(const direction& way) noexcept {
   return &way == ways_.data() ? *upstream_ : client_->socket;
 }
 
-void relay_operation::read_next(direction& way) noexcept {
+void relay_operation::await_input(direction& way, bool in_bulk) noexcept {
   way.bytes.reset();
-  way.step.emplace<reading>(state_of(source_of(way)), io_kind::read_pooled, &way.bytes,
-                            message_bytes);
+  if (in_bulk) {
+    way.step.emplace<polling>(polling{source_of(way).until_readable()});
+  } else {
+    way.step.emplace<reading>(state_of(source_of(way)), io_kind::read_pooled, &way.bytes,
+                              message_bytes);
+  }
+}
+
+result<void> relay_operation::pass_on_end(direction& way, std::error_code error) noexcept {
+  way.step.emplace<std::monostate>();
+  return error == errc::end_of_stream ? sink_of(way).shutdown_write() : error;
 }
 
 // Replaces a step that is done with the next.
 result<void> relay_operation::follow_step(direction& way) {
   if (const auto* const read = std::get_if<reading>(&way.step)) {
     const result<std::size_t> count = read->take_result();
-    if (count) {
-      way.step.emplace<writing>(state_of(sink_of(way)), io_kind::write_all, way.bytes.data(),
-                                *count);
-      return {};
-    }
-    way.step.emplace<std::monostate>();
-    return count.error() == errc::end_of_stream ? sink_of(way).shutdown_write() : count.error();
+    if (!count) return pass_on_end(way, count.error());
+    way.step.emplace<writing>(state_of(sink_of(way)), io_kind::write_all, way.bytes.data(), *count);
+    return {};
   }
   if (const auto* const write = std::get_if<writing>(&way.step)) {
     const result<void> written = write->take_result();
-    if (write->size < message_bytes) {
-      read_next(way);
-    } else {
-      way.bytes.reset();
-      way.step.emplace<copying>(copy_and_finish(source_of(way), sink_of(way)));
-    }
+    await_input(way, write->size >= message_bytes);
     return written;
+  }
+  if (const auto* const poll = std::get_if<polling>(&way.step)) {
+    const result<void> ready = poll->wait.take_result();
+    way.step.emplace<bursting>(copy_burst(source_of(way), sink_of(way)));
+    return ready;
+  }
+  if (auto* const burst = std::get_if<bursting>(&way.step)) {
+    const result<bool> in_bulk = burst->take_result();
+    if (!in_bulk) return pass_on_end(way, in_bulk.error());
+    await_input(way, *in_bulk);
+    return {};
   }
   const result<void> copied = std::get<copying>(way.step).take_result();
   way.step.emplace<std::monostate>();
@@ -102,7 +116,7 @@ void relay_operation::run_steps(direction& way) noexcept {
 phase relay_operation::on_start() noexcept {
   client_->partner = upstream_;
   for (direction& way : ways_) {
-    if (way.current() == nullptr) read_next(way);
+    if (way.current() == nullptr) await_input(way, false);
     run_steps(way);
   }
   return conclude();
