@@ -148,7 +148,9 @@ task<> after_bytes(memory_pipe& pipe, std::size_t count) {
 // Each operation is cancelled once `stride` more bytes have crossed the wire.
 task<> write_under_fire(tls::stream& sink, memory_pipe& pipe, std::size_t stride,
                         std::string& taken, int& cancellations) {
-  for (char letter = 'a'; taken.size() < 60; letter = letter == 'z' ? 'a' : letter + 1) {
+  // Bounded, so that a stream which never admits to a write fails rather than hangs.
+  for (int attempt = 0; attempt < 3000 && taken.size() < 60; ++attempt) {
+    const char letter = 'a' + attempt % 26;
     const std::string text(1 + letter % 9, letter);
     const auto ended = co_await any_of(sink.write_some(text), after_bytes(pipe, stride));
     if (std::get<0>(ended)) taken += text.substr(0, std::get<0>(ended)->value());
