@@ -79,7 +79,7 @@ FAULT(OpenFile, ASyncFollowsEarlierWritesAndLetsLaterOnesPass) {
   filter_call(SYS_fdatasync, SECCOMP_RET_TRAP);
   workshop own;
   file log = own.open("log", open_mode::append);
-  const std::string early = pattern(8 << 20);
+  const std::string early(8 << 20, 'x');
   const auto append_during_sync = [&]() -> task<> {
     while (syncs_begun == 0) co_await yield();
     EXPECT_EQ(log.size().value(), early.size());

@@ -139,7 +139,7 @@ FAULT(Replace, LeavesNothingBehindWhicheverStepFails) {
   workshop own;
   test::append_to_file("data", "old");
   const auto expect_failure = [] {
-    EXPECT_FALSE(run(fs::replace("data", pattern(2 << 20))));
+    EXPECT_FALSE(run(fs::replace("data", std::string(2 << 20, 'x'))));
     EXPECT_EQ(text_at("data"), "old");
     EXPECT_EQ(run(fs::list("."))->size(), 1U);
   };

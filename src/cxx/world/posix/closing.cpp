@@ -38,7 +38,7 @@ int wrap_in_socket(int file) noexcept {
   msghdr message{};
   message.msg_control = control.data();
   message.msg_controllen = control.size();
-  cmsghdr& header = *CMSG_FIRSTHDR(&message);
+  cmsghdr& header = *new (control.data()) cmsghdr{};
   header.cmsg_len = CMSG_LEN(sizeof file);
   header.cmsg_level = SOL_SOCKET;
   header.cmsg_type = SCM_RIGHTS;

@@ -20,7 +20,8 @@ struct listing_closer {
 file_system::type type_in(DIR* listing, const dirent& listed) noexcept {
   if (listed.d_type != DT_UNKNOWN) return type_of(DTTOIF(listed.d_type));
   struct stat found {};
-  if (::fstatat(::dirfd(listing), listed.d_name, &found, AT_SYMLINK_NOFOLLOW) != 0) {
+  const int folder = ::dirfd(listing);
+  if (folder < 0 || ::fstatat(folder, listed.d_name, &found, AT_SYMLINK_NOFOLLOW) != 0) {
     return file_system::type::other;
   }
   return type_of(found.st_mode);
