@@ -81,7 +81,7 @@ FAULT(Directory, WalksRandomPathsAsTheKernelDoes) {
     dice random(seed);
     std::string path = names.at(random.below(names.size()));
     for (auto more = random.below(4); more != 0; --more) {
-      path = path + '/' + names.at(random.below(names.size()));
+      path.append("/").append(names.at(random.below(names.size())));
     }
     answers.emplace_back(path, fetch(own, root, path));
   }
