@@ -117,8 +117,9 @@ class lookup {
     auto& self = *static_cast<lookup*>(data);
     self.watchers_.erase(socket);
     if (reads == 0 && writes == 0) return;
-    const auto wanted =
-        static_cast<io_events>((reads != 0 ? readable : 0) | (writes != 0 ? writable : 0));
+    const int bits = (reads != 0 ? readable : 0) | (writes != 0 ? writable : 0);
+    // NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): they are flags.
+    const auto wanted = static_cast<io_events>(bits);
     try {
       self.watchers_.try_emplace(socket, self.loop_, socket, wanted,
                                  [&self, socket](io_events ready) {

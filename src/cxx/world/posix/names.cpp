@@ -6,6 +6,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <atomic>
+
 #include "runtime/thread_pool.hpp"
 #include "world/posix/posix_world.hpp"
 
