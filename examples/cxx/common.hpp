@@ -1,9 +1,6 @@
 // What several of the example servers share.
 #pragma once
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-
 #include <cstdio>
 #include <cstdlib>
 #include <evloom/evloom.hpp>
@@ -27,11 +24,10 @@ inline void announce(const serving::server& server) {
 }
 
 // Otherwise each peer that stops reading ties up megabytes in the kernel. A listener's clients
-// inherit it.
+// inherit it. A Unix socket refuses it, and queues little anyway.
 template <class Socket>
 void limit_unsent_bytes(Socket& socket) {
-  const int most = 384 << 10;
-  setsockopt(socket.native(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &most, sizeof most);
+  (void)socket.set_option(socket_option::unsent_limit(384 << 10));
 }
 
 struct upstream_server {

@@ -11,6 +11,7 @@ namespace {
 task<> start(const char* where, const char* folder, duration patience) {
   const file_system::directory root = (co_await file_system::directory::open(folder)).value(folder);
   listener door = (co_await listen(where)).value(where);
+  limit_unsent_bytes(door);
   serving::server server(std::move(door),
                          {.idle_limit = patience, .drain_signals = {SIGTERM, SIGINT}});
   announce(server);

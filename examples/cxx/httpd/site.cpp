@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "common.hpp"
 #include "httpd/request.hpp"
 #include "httpd/response.hpp"
 
@@ -69,7 +68,6 @@ task<bool> read_rest(buffered_reader& input, request& asked, duration patience) 
 }
 
 task<> converse(serving::client& client, file_system::cache& files, duration patience) {
-  example::limit_unsent_bytes(client.peer());
   client.peer().read_ahead();
   buffered_reader input(client.peer());
   // A drain waits for the first request, since clients retry only on a connection that they have

@@ -15,6 +15,8 @@ bool is_still_quiet(const connection& side) noexcept {
 
 }  // namespace
 
+// NOLINTBEGIN(bugprone-exception-escape): emplace ends with a std::get that cannot fail.
+
 relay_operation::relay_operation(client_record& client, connection& upstream) noexcept
     : client_(&client), upstream_(&upstream) {
   // So that even a relay that is cancelled at once resets both sides.
@@ -154,5 +156,7 @@ operation* relay_operation::next_child(operation* previous) noexcept {
 }
 
 std::string relay_operation::label() const { return "relay"; }
+
+// NOLINTEND(bugprone-exception-escape)
 
 }  // namespace evloom::detail
