@@ -1,8 +1,8 @@
 #include "httpd/response.hpp"
 
-#include <strings.h>
-
+#include <algorithm>
 #include <array>
+#include <cctype>
 #include <charconv>
 #include <ctime>
 #include <evloom/loop.hpp>
@@ -67,11 +67,11 @@ std::string_view media_type(std::string_view path) {
       {".jpg", "image/jpeg"},
   }};
   const std::string_view given = path.substr(std::min(path.rfind('.'), path.size()));
+  const auto matches = [](unsigned char letter, char lower) {
+    return std::tolower(letter) == lower;
+  };
   for (const auto& [ending, type] : known) {
-    if (given.size() == ending.size() &&
-        strncasecmp(given.data(), ending.data(), given.size()) == 0) {
-      return type;
-    }
+    if (std::equal(given.begin(), given.end(), ending.begin(), ending.end(), matches)) return type;
   }
   return "application/octet-stream";
 }

@@ -19,7 +19,8 @@ void store::set(std::string_view key, std::string_view value, moment expiry) {
   if (found == items_.end()) found = items_.try_emplace(std::string(key)).first;
   item& kept = found->second;
   kept.value = value;
-  if (kept.value.capacity() > 2 * value.size() + sizeof kept.value) kept.value.shrink_to_fit();
+  constexpr std::size_t spare_bytes = 32;
+  if (kept.value.capacity() > 2 * value.size() + spare_bytes) kept.value.shrink_to_fit();
   if (kept.expiry == expiry) return;
   if (std::exchange(kept.expiry, never) != never) schedule_.erase(kept.in_schedule);
   if (expiry == never) return;
