@@ -19,6 +19,15 @@
 
 #include "ev.h"
 
+// A loop among parameters or arguments, which a vendored copy may be configured not to have.
+#if EV_MULTIPLICITY
+#define EVPP_LOOP(loop) loop
+#define EVPP_LOOP_(loop) loop,
+#else
+#define EVPP_LOOP(loop)
+#define EVPP_LOOP_(loop)
+#endif
+
 namespace ev {
 
 using tstamp = ev_tstamp;
@@ -73,7 +82,7 @@ enum {
 // How many nested runs break_loop ends.
 enum how_t { ONE = EVBREAK_ONE, ALL = EVBREAK_ALL };
 
-inline tstamp now(struct ev_loop* loop) noexcept { return ev_now(loop); }
+inline tstamp now(EV_P) noexcept { return ev_now(EV_A); }
 inline void delay(tstamp seconds) noexcept { ev_sleep(seconds); }
 inline int version_major() noexcept { return ev_version_major(); }
 inline int version_minor() noexcept { return ev_version_minor(); }
@@ -89,13 +98,15 @@ namespace detail {
 // cannot demangle the name that newer clang gives to a function template with such parameters.
 template <class Raw, class Watcher, class Object, void (Object::*Method)(Watcher&, int)>
 struct method_adapter {
-  static void call(struct ev_loop*, Raw* raw, int revents) {
+  static void call(EVPP_LOOP_(struct ev_loop*) Raw* raw, int revents) {
     (static_cast<Object*>(raw->data)->*Method)(*static_cast<Watcher*>(raw), revents);
   }
 };
 template <class Raw, class Object, void (Object::*Method)()>
 struct bare_method_adapter {
-  static void call(struct ev_loop*, Raw* raw, int) { (static_cast<Object*>(raw->data)->*Method)(); }
+  static void call(EVPP_LOOP_(struct ev_loop*) Raw* raw, int) {
+    (static_cast<Object*>(raw->data)->*Method)();
+  }
 };
 template <class Object, void (Object::*Method)(int)>
 struct once_adapter {
@@ -126,36 +137,38 @@ struct loop_ref {
   bool operator!=(const struct ev_loop* other) const noexcept { return raw_loop != other; }
   bool operator==(struct ev_loop* other) const noexcept { return raw_loop == other; }
   bool operator!=(struct ev_loop* other) const noexcept { return raw_loop != other; }
-  bool is_default() const noexcept { return ev_is_default_loop(raw_loop) != 0; }
+  bool is_default() const noexcept { return ev_is_default_loop(EVPP_LOOP(raw_loop)) != 0; }
 
   // Exceptions from callbacks pass through.
-  void run(int flags = 0) { ev_run(raw_loop, flags); }
-  void break_loop(how_t how = ONE) noexcept { ev_break(raw_loop, how); }
+  void run(int flags = 0) { ev_run(EVPP_LOOP_(raw_loop) flags); }
+  void break_loop(how_t how = ONE) noexcept { ev_break(EVPP_LOOP_(raw_loop) how); }
 #if EV_COMPAT3
   void loop(int flags = 0) { run(flags); }
   void unloop(how_t how = ONE) noexcept { break_loop(how); }
 #endif
 
   // ev_loop_fork.
-  void post_fork() noexcept { ev_loop_fork(raw_loop); }
-  void ref() noexcept { ev_ref(raw_loop); }
-  void unref() noexcept { ev_unref(raw_loop); }
-  unsigned backend() const noexcept { return ev_backend(raw_loop); }
-  tstamp now() const noexcept { return ev_now(raw_loop); }
-  unsigned iteration() const noexcept { return ev_iteration(raw_loop); }
-  unsigned depth() const noexcept { return ev_depth(raw_loop); }
+  void post_fork() noexcept { ev_loop_fork(EVPP_LOOP(raw_loop)); }
+  void ref() noexcept { ev_ref(EVPP_LOOP(raw_loop)); }
+  void unref() noexcept { ev_unref(EVPP_LOOP(raw_loop)); }
+  unsigned backend() const noexcept { return ev_backend(EVPP_LOOP(raw_loop)); }
+  tstamp now() const noexcept { return ev_now(EVPP_LOOP(raw_loop)); }
+  unsigned iteration() const noexcept { return ev_iteration(EVPP_LOOP(raw_loop)); }
+  unsigned depth() const noexcept { return ev_depth(EVPP_LOOP(raw_loop)); }
   void set_io_collect_interval(tstamp seconds) noexcept {
-    ev_set_io_collect_interval(raw_loop, seconds);
+    ev_set_io_collect_interval(EVPP_LOOP_(raw_loop) seconds);
   }
   void set_timeout_collect_interval(tstamp seconds) noexcept {
-    ev_set_timeout_collect_interval(raw_loop, seconds);
+    ev_set_timeout_collect_interval(EVPP_LOOP_(raw_loop) seconds);
   }
-  void feed_fd_event(int fd, int revents) noexcept { ev_feed_fd_event(raw_loop, fd, revents); }
-  void feed_signal_event(int signum) noexcept { ev_feed_signal_event(raw_loop, signum); }
+  void feed_fd_event(int fd, int revents) noexcept {
+    ev_feed_fd_event(EVPP_LOOP_(raw_loop) fd, revents);
+  }
+  void feed_signal_event(int signum) noexcept { ev_feed_signal_event(EVPP_LOOP_(raw_loop) signum); }
 
   // ev_once, calling a C callback, a method, an object's operator() or a function.
   void once(int fd, int events, tstamp timeout, void (*callback)(int, void*), void* arg = nullptr) {
-    ev_once(raw_loop, fd, events, timeout, callback, arg);
+    ev_once(EVPP_LOOP_(raw_loop) fd, events, timeout, callback, arg);
   }
   template <class Object, void (Object::*Method)(int)>
   void once(int fd, int events, tstamp timeout, Object* object) {
@@ -184,6 +197,7 @@ struct loop_ref {
   struct ev_loop* raw_loop;
 };
 
+#if EV_MULTIPLICITY
 // Creates a loop or throws bad_loop, and destroys it. Declare it before its watchers.
 struct dynamic_loop : loop_ref {
   dynamic_loop(unsigned flags = AUTO) : loop_ref(ev_loop_new(flags)) {
@@ -193,44 +207,51 @@ struct dynamic_loop : loop_ref {
   dynamic_loop& operator=(const dynamic_loop&) = delete;
   ~dynamic_loop() { ev_loop_destroy(raw_loop); }
 };
+#endif
 
 // The default loop, created with `flags` if it does not exist; throws bad_loop if that fails.
 // The loop outlives this object.
 struct default_loop : loop_ref {
-  default_loop(unsigned flags = AUTO) : loop_ref(ev_default_loop(flags)) {
+  default_loop(unsigned flags = AUTO)
+      : loop_ref(ev_default_loop(flags) ? ev_default_loop_ptr : nullptr) {
     if (raw_loop == nullptr) throw bad_loop();
   }
   default_loop(const default_loop&) = delete;
   default_loop& operator=(const default_loop&) = delete;
 };
 
+#if EV_MULTIPLICITY
 inline loop_ref get_default_loop() noexcept { return ev_default_loop(0); }
+#else
+inline loop_ref get_default_loop() noexcept { return ev_default_loop_ptr; }
+#endif
 
 // ---- Watchers ----
 
 namespace detail {
 
-template <class Raw, void (*Start)(struct ev_loop*, Raw*), void (*Stop)(struct ev_loop*, Raw*)>
-struct calls_to {
-  static void start(struct ev_loop* loop, Raw* watcher) noexcept { Start(loop, watcher); }
-  static void stop(struct ev_loop* loop, Raw* watcher) noexcept { Stop(loop, watcher); }
-};
+template <class Raw>
+struct calls;
 
-// clang-format off
-template <class Raw> struct calls;
-template <> struct calls<ev_io> : calls_to<ev_io, ev_io_start, ev_io_stop> {};
-template <> struct calls<ev_timer> : calls_to<ev_timer, ev_timer_start, ev_timer_stop> {};
-template <> struct calls<ev_periodic> : calls_to<ev_periodic, ev_periodic_start, ev_periodic_stop> {};
-template <> struct calls<ev_signal> : calls_to<ev_signal, ev_signal_start, ev_signal_stop> {};
-template <> struct calls<ev_child> : calls_to<ev_child, ev_child_start, ev_child_stop> {};
-template <> struct calls<ev_stat> : calls_to<ev_stat, ev_stat_start, ev_stat_stop> {};
-template <> struct calls<ev_idle> : calls_to<ev_idle, ev_idle_start, ev_idle_stop> {};
-template <> struct calls<ev_prepare> : calls_to<ev_prepare, ev_prepare_start, ev_prepare_stop> {};
-template <> struct calls<ev_check> : calls_to<ev_check, ev_check_start, ev_check_stop> {};
-template <> struct calls<ev_embed> : calls_to<ev_embed, ev_embed_start, ev_embed_stop> {};
-template <> struct calls<ev_fork> : calls_to<ev_fork, ev_fork_start, ev_fork_stop> {};
-template <> struct calls<ev_async> : calls_to<ev_async, ev_async_start, ev_async_stop> {};
-// clang-format on
+#define EVPP_CALLS(type)                                                                       \
+  template <>                                                                                  \
+  struct calls<ev_##type> {                                                                    \
+    static void start(EV_P_ ev_##type* watcher) noexcept { ev_##type##_start(EV_A_ watcher); } \
+    static void stop(EV_P_ ev_##type* watcher) noexcept { ev_##type##_stop(EV_A_ watcher); }   \
+  }
+EVPP_CALLS(io);
+EVPP_CALLS(timer);
+EVPP_CALLS(periodic);
+EVPP_CALLS(signal);
+EVPP_CALLS(child);
+EVPP_CALLS(stat);
+EVPP_CALLS(idle);
+EVPP_CALLS(prepare);
+EVPP_CALLS(check);
+EVPP_CALLS(embed);
+EVPP_CALLS(fork);
+EVPP_CALLS(async);
+#undef EVPP_CALLS
 
 }  // namespace detail
 
@@ -256,7 +277,8 @@ struct base : Raw {
   // Binds a function, and stores `user_data` in `data`.
   template <void (*Function)(Watcher&, int)>
   void set(void* user_data = nullptr) noexcept {
-    set_(user_data, [](struct ev_loop*, Raw* raw, int revents) { Function(self(raw), revents); });
+    set_(user_data,
+         [](EVPP_LOOP_(struct ev_loop*) Raw* raw, int revents) { Function(self(raw), revents); });
   }
 
   // Binds a method, with or without arguments. The object is not copied.
@@ -272,25 +294,30 @@ struct base : Raw {
   // Binds the operator() of an object, such as a lambda. The object is not copied.
   template <class Object>
   typename std::enable_if<std::is_class<Object>::value>::type set(Object* object) noexcept {
-    set_(object, [](struct ev_loop*, Raw* raw, int revents) {
+    set_(object, [](EVPP_LOOP_(struct ev_loop*) Raw* raw, int revents) {
       (*static_cast<Object*>(raw->data))(self(raw), revents);
     });
   }
 
   // Binds a C callback, and stores `user_data` in `data`.
-  void set_(const void* user_data, void (*callback)(struct ev_loop*, Raw*, int)) noexcept {
+  void set_(const void* user_data,
+            void (*callback)(EVPP_LOOP_(struct ev_loop*) Raw*, int)) noexcept {
     this->data = const_cast<void*>(user_data);
     this->cb = callback;
   }
 
-  void start() noexcept { detail::calls<Raw>::start(loop, this); }
-  void stop() noexcept { detail::calls<Raw>::stop(loop, this); }
+  void start() noexcept { detail::calls<Raw>::start(EVPP_LOOP_(loop) this); }
+  void stop() noexcept { detail::calls<Raw>::stop(EVPP_LOOP_(loop) this); }
   bool is_active() const noexcept { return this->active != 0; }
   bool is_pending() const noexcept { return this->pending != 0; }
 
   // Calls the callback now, or queues it.
-  void operator()(int revents = EV_UNDEF) { ev_invoke(loop, static_cast<Raw*>(this), revents); }
-  void feed_event(int revents) noexcept { ev_feed_event(loop, static_cast<Raw*>(this), revents); }
+  void operator()(int revents = EV_UNDEF) {
+    ev_invoke(EVPP_LOOP_(loop) static_cast<Raw*>(this), revents);
+  }
+  void feed_event(int revents) noexcept {
+    ev_feed_event(EVPP_LOOP_(loop) static_cast<Raw*>(this), revents);
+  }
 
   loop_ref loop;
 
@@ -339,8 +366,8 @@ struct timer : base<ev_timer, timer> {
     set(after, period);
     start();
   }
-  void again() noexcept { ev_timer_again(loop, this); }
-  tstamp remaining() noexcept { return ev_timer_remaining(loop, this); }
+  void again() noexcept { ev_timer_again(EVPP_LOOP_(loop) this); }
+  tstamp remaining() noexcept { return ev_timer_remaining(EVPP_LOOP_(loop) this); }
 };
 
 // The wall clock has reached `origin`, or `origin` plus a multiple of `period`, or the time that
@@ -359,7 +386,7 @@ struct periodic : base<ev_periodic, periodic> {
     set(origin, period, reschedule);
     start();
   }
-  void again() noexcept { ev_periodic_again(loop, this); }
+  void again() noexcept { ev_periodic_again(EVPP_LOOP_(loop) this); }
 };
 
 // A signal has arrived.
@@ -406,7 +433,7 @@ struct stat : base<ev_stat, stat> {
     start();
   }
   // ev_stat_stat.
-  void update() noexcept { ev_stat_stat(loop, this); }
+  void update() noexcept { ev_stat_stat(EVPP_LOOP_(loop) this); }
 };
 
 // Another loop has events. Without a callback, it is swept automatically.
@@ -421,14 +448,14 @@ struct embed : base<ev_embed, embed> {
     set_embed(inner);
     start();
   }
-  void sweep() { ev_embed_sweep(loop, this); }
+  void sweep() { ev_embed_sweep(EVPP_LOOP_(loop) this); }
 };
 
 // Some thread or signal handler has called send.
 struct async : base<ev_async, async> {
   async(loop_ref owner = get_default_loop()) noexcept : base(owner) {}
 
-  void send() noexcept { ev_async_send(loop, this); }
+  void send() noexcept { ev_async_send(EVPP_LOOP_(loop) this); }
   bool async_pending() noexcept { return ev_async_pending(static_cast<ev_async*>(this)) != 0; }
 };
 
@@ -463,5 +490,8 @@ struct fork : base<ev_fork, fork> {
 };
 
 }  // namespace ev
+
+#undef EVPP_LOOP
+#undef EVPP_LOOP_
 
 #endif

@@ -31,7 +31,7 @@
 /* ---- Build switches ----
  *
  * libev lets a program reshape its structures. A shared library cannot follow, so a setting that
- * would not match is refused here. */
+ * would not match is refused here. A vendored evloom (scripts/amalgamate) honours most. */
 
 #ifndef EV_FEATURES
 #define EV_FEATURES 0x7f
@@ -164,11 +164,16 @@
 #error "evloom cannot honour EV_API_STATIC"
 #endif
 #define EV_COMMON void* data;
+#define EV_OWN_DATA_ data
+#define EV_MEMBERS_ EV_COMMON
 #define EV_CB_DECLARE(type) void (*cb)(EV_P_ struct type * w, int revents);
 #define EV_CB_INVOKE(watcher, revents) (watcher)->cb(EV_A_(watcher), (revents))
 #define EV_DECL_PRIORITY int priority;
 #define EV_TSTAMP_T double
 #define EV_ATOMIC_T sig_atomic_t volatile
+#define EV_API_DECL extern
+
+/* ---- Spelling ---- */
 
 /* The macros below reach any watcher through the shared prefixes. */
 #ifdef __GNUC__
@@ -198,13 +203,13 @@ extern "C" {
 #endif
 #endif
 #define EV_THROW EV_NOEXCEPT
-#define EV_API_DECL extern
 
 /* Seconds: a duration, or a point in time. */
 typedef double ev_tstamp;
 
 struct ev_loop;
 
+#if EV_MULTIPLICITY
 /* The loop as a parameter (P) and as an argument (A). A trailing underscore adds a comma. */
 #define EV_P struct ev_loop* loop
 #define EV_P_ EV_P,
@@ -215,6 +220,16 @@ struct ev_loop;
 #define EV_DEFAULT_ EV_DEFAULT,
 #define EV_DEFAULT_UC ev_default_loop_uc_()
 #define EV_DEFAULT_UC_ EV_DEFAULT_UC,
+#else
+#define EV_P void
+#define EV_P_
+#define EV_A
+#define EV_A_
+#define EV_DEFAULT
+#define EV_DEFAULT_
+#define EV_DEFAULT_UC
+#define EV_DEFAULT_UC_
+#endif
 
 /* ---- Constants ---- */
 
@@ -292,7 +307,7 @@ enum { EVBREAK_CANCEL = 0, EVBREAK_ONE = 1, EVBREAK_ALL = 2 };
   int active;            \
   int pending;           \
   EV_DECL_PRIORITY       \
-  EV_COMMON              \
+  EV_MEMBERS_            \
   EV_CB_DECLARE(type)
 #define EV_WATCHER_LIST(type) \
   EV_WATCHER(type)            \
@@ -566,8 +581,12 @@ void ev_set_syserr_cb(void (*cb)(const char* message)) EV_NOEXCEPT;
 
 /* Both return NULL if no requested backend works, or for want of memory or descriptors.
  * The default loop is created once, and later flags are ignored. It handles SIGCHLD. */
+#if EV_MULTIPLICITY
 struct ev_loop* ev_default_loop(unsigned int flags EV_CPP(= 0)) EV_NOEXCEPT;
 struct ev_loop* ev_loop_new(unsigned int flags EV_CPP(= 0)) EV_NOEXCEPT;
+#else
+int ev_default_loop(unsigned int flags EV_CPP(= 0)) EV_NOEXCEPT;
+#endif
 /* Invokes the cleanup watchers and frees the loop. Other watchers are not touched. */
 void ev_loop_destroy(EV_P);
 /* Call it in a forked child that goes on using the loop. The next iteration fires the fork watchers
@@ -576,7 +595,11 @@ void ev_loop_fork(EV_P) EV_NOEXCEPT;
 
 extern struct ev_loop* ev_default_loop_ptr;
 EV_INLINE struct ev_loop* ev_default_loop_uc_(void) EV_NOEXCEPT { return ev_default_loop_ptr; }
+#if EV_MULTIPLICITY
 EV_INLINE int ev_is_default_loop(EV_P) EV_NOEXCEPT { return EV_A == EV_DEFAULT_UC; }
+#else
+EV_INLINE int ev_is_default_loop(void) EV_NOEXCEPT { return 1; }
+#endif
 
 /* Handles events until no references remain, ev_break is called, or `flags` say so. Returns
  * non-zero if references remain. */

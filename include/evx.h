@@ -21,6 +21,22 @@ extern "C" {
 /* evloom's own version, such as "1.0.0". ev_version_major and ev_version_minor give libev's. */
 const char* evx_version(void) EV_NOEXCEPT;
 
+/* ---- Flags and events ---- */
+
+/* Two flags for ev_default_loop and ev_loop_new. LIBEV_FLAGS leaves them on. */
+
+/* The default loop treats children as the others do: it handles SIGCHLD only while it has an
+ * ev_child, and reaps only those that are watched. */
+#define EVX_FLAG_WATCHED_CHILDREN 0x10000000
+/* Timers count the time that the machine is suspended (CLOCK_BOOTTIME, where the system has it).
+ * One that fell due meanwhile fires within a second of waking: while there are deadlines, the loop
+ * looks at the clock that often. Other waits may end a millisecond late. */
+#define EVX_FLAG_COUNT_SUSPEND 0x20000000
+
+/* For an ev_io, beside EV_READ and EV_WRITE: urgent data or another exceptional condition
+ * (POLLPRI). A hang-up or an error may count as one. */
+#define EVX_URGENT 0x08
+
 /* ---- Errors ----
  *
  * Inside a callback that received EV_ERROR, the last error is the one that stopped its watcher.
@@ -69,6 +85,19 @@ ev_tstamp evx_next_timeout(struct ev_loop* loop) EV_NOEXCEPT;
 typedef int (*evx_wait_cb)(void* context, int backend_fd, ev_tstamp timeout);
 int evx_set_wait_cb(struct ev_loop* loop, evx_wait_cb hook, void* context) EV_NOEXCEPT;
 
+/* ---- Living inside an interpreter ---- */
+
+/* Makes the loop call `wrapper` for each poll that may block, on any backend. The wrapper calls
+ * wait(argument) and returns; the signature of `wait` suits rb_thread_call_without_gvl2. If it does
+ * not call `wait`, the iteration goes on as if a signal had interrupted the poll. `timeout` is the
+ * longest that the wait can take, or -1 if it is not known.
+ * The wrapper runs between the release and acquire callbacks. As there, another thread may use the
+ * loop while `wait` runs, under a lock of yours. NULL removes it. */
+typedef void (*evx_wait_wrapper)(void* context, void* (*wait)(void* argument), void* argument,
+                                 ev_tstamp timeout);
+void evx_set_wait_wrapper(struct ev_loop* loop, evx_wait_wrapper wrapper,
+                          void* context) EV_NOEXCEPT;
+
 /* ---- Trading CPU for latency ---- */
 
 /* Lets the loop poll for up to `seconds` before it sleeps; 0, the default, turns that off. The loop
@@ -89,6 +118,34 @@ typedef struct evx_watcher_info {
 /* Calls `visit` for each active watcher that the program started. It must not change the loop. */
 void evx_walk(struct ev_loop* loop, void (*visit)(void* context, const evx_watcher_info* info),
               void* context) EV_NOEXCEPT;
+
+/* How many watchers evx_walk would visit whose type is among `types`, such as EV_IO | EV_TIMER, or
+ * -1 for all. It takes linear time. */
+size_t evx_active_count(struct ev_loop* loop, int types) EV_NOEXCEPT;
+
+/* The cached time on the clock of timers: the moment that ev_now gives on the wall clock. An active
+ * timer's `at` is on this clock. */
+ev_tstamp evx_monotonic_now(struct ev_loop* loop) EV_NOEXCEPT;
+
+/* A loop that watches the signal, or NULL. Of several, it is the last that began to watch signals.
+ * Safe in any thread; whether that loop still exists afterwards is up to you. */
+struct ev_loop* evx_signal_loop(int signum) EV_NOEXCEPT;
+
+typedef struct evx_loop_info {
+  size_t size;
+  /* As the loop was created: after LIBEV_FLAGS, and with the backends that it could choose from. */
+  unsigned flags;
+  /* ev_run goes on while this is positive. */
+  int references;
+  /* The backend's descriptor and the signalfd, or -1. To wait on the first, use evx_backend_fd. */
+  int backend_fd;
+  int signal_fd;
+  /* Non-zero if a watched signal has been caught, and its watchers are not pending yet. */
+  int signal_pending;
+} evx_loop_info;
+
+/* Changes nothing in the loop. Lowers `size` as evx_read_counters does. */
+void evx_describe_loop(struct ev_loop* loop, evx_loop_info* info) EV_NOEXCEPT;
 
 typedef struct evx_counters {
   size_t size;

@@ -120,7 +120,7 @@ int ev_clear_pending(struct ev_loop* loop, void* w) noexcept {
   return loop->pending.withdraw(base(w));
 }
 unsigned ev_pending_count(struct ev_loop* loop) noexcept { return loop->pending.count(); }
-void ev_invoke(struct ev_loop* loop, void* w, int revents) { base(w)->cb(loop, base(w), revents); }
+void ev_invoke(struct ev_loop* loop, void* w, int revents) { core::invoke(loop, base(w), revents); }
 
 void ev_invoke_pending(struct ev_loop* loop) { core::invoke_pending(*loop); }
 

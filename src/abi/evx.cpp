@@ -1,10 +1,14 @@
 // The evx_* entry points.
 #include "evx.h"
 
+#include <algorithm>
+
 #include "core/loop/hosting.hpp"
 #include "core/loop/inspection.hpp"
 #include "core/loop/lifecycle.hpp"
 #include "core/loop/settings.hpp"
+#include "core/watchers/signal.hpp"
+#include "core/watchers/signal_hub.hpp"
 #include "core/watchers/timer.hpp"
 
 namespace core = evloom::core;
@@ -34,6 +38,10 @@ int evx_set_wait_cb(struct ev_loop* loop, evx_wait_cb hook, void* context) noexc
   return core::set_sleeper(*loop, {hook, context}) ? 0 : -1;
 }
 
+void evx_set_wait_wrapper(struct ev_loop* loop, evx_wait_wrapper wrapper, void* context) noexcept {
+  core::set_wait_wrapper(*loop, {wrapper, context});
+}
+
 void evx_set_spin(struct ev_loop* loop, ev_tstamp seconds) noexcept {
   core::set_spin(*loop, seconds);
 }
@@ -41,6 +49,28 @@ void evx_set_spin(struct ev_loop* loop, ev_tstamp seconds) noexcept {
 void evx_walk(struct ev_loop* loop, void (*visit)(void* context, const evx_watcher_info* info),
               void* context) noexcept {
   core::walk(*loop, visit, context);
+}
+
+size_t evx_active_count(struct ev_loop* loop, int types) noexcept {
+  return core::count_active(*loop, types);
+}
+
+ev_tstamp evx_monotonic_now(struct ev_loop* loop) noexcept { return loop->clock.now(); }
+
+struct ev_loop* evx_signal_loop(int signum) noexcept {
+  return core::signal_hub::loop_for(signum);
+}
+
+void evx_describe_loop(struct ev_loop* loop, evx_loop_info* info) noexcept {
+  const evx_loop_info all{
+      .size = std::min(info->size, sizeof(evx_loop_info)),
+      .flags = loop->flags,
+      .references = loop->ledger.references(),
+      .backend_fd = loop->poller.is_open() ? loop->poller.fd() : -1,
+      .signal_fd = core::signal_descriptor(*loop),
+      .signal_pending = core::has_uncollected_signal(*loop),
+  };
+  memcpy(info, &all, all.size);
 }
 
 void evx_read_counters(struct ev_loop* loop, evx_counters* counters) noexcept {

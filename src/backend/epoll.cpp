@@ -8,24 +8,25 @@ namespace evloom::backend {
 namespace {
 
 static_assert(int{EPOLLIN} == POLLIN && int{EPOLLOUT} == POLLOUT && int{EPOLLHUP} == POLLHUP &&
-              int{EPOLLERR} == POLLERR);
+              int{EPOLLERR} == POLLERR && int{EPOLLPRI} == POLLPRI);
+
+// Marks a probe that could not be made. No probe asks for this bit.
+constexpr short no_answer = POLLRDBAND;
 
 // The bits of descriptor::state.
 enum : uint8_t {
   // What the kernel was last told.
-  registered = EV_READ | EV_WRITE,
+  registered = EV_READ | EV_WRITE | EVX_URGENT,
   // The number may have come to mean another file since then.
   unverified = 0x04,
-  // Last time it had not, so EPOLL_CTL_MOD is the better first guess.
-  same_file_last_time = 0x08,
   // epoll refuses the file, as it does regular ones, so it is probed in every iteration.
   unpollable = 0x10,
   // A probe found it ready, and it has not changed since.
   carried = 0x20,
   // That probe was charged to the account for writing.
   probed_for_write = 0x40,
-  // It is counted in watched_.
-  counted = 0x80,
+  // Last time the file was the same, so EPOLL_CTL_MOD is the better first guess.
+  same_file_last_time = 0x80,
 };
 
 // An event's data is a generation and a descriptor number, or one of these.
@@ -57,7 +58,7 @@ int epoll_poller::reopen() {
   ghost_filter_.close();
   probes_.clear();
   wake_fd_ = -1;
-  carried_ = ghost_debt_ = watched_ = 0;
+  carried_ = ghost_debt_ = 0;
   only_ghosts_fire_ = alarm_refused_ = wants_flush = wants_reopen = false;
   // Opening first gives the new set a new number, which tells an outer loop to register it again.
   const int error = epoll_.adopt(epoll_create1(EPOLL_CLOEXEC));
@@ -100,7 +101,7 @@ int epoll_poller::enrol(int fd) {
     modify = !modify;
     error = control(modify ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd, events, token);
   }
-  entry.state &= counted;
+  entry.state = 0;
   if (!error) {
     entry.state |= entry.wanted | (modify ? same_file_last_time : 0);
   } else if (epoll_.is_lost()) {
@@ -126,10 +127,9 @@ bool epoll_poller::add_probe(int fd) {
 
 int epoll_poller::change(int fd, bool fresh) {
   descriptor& entry = host_.descriptors[fd];
-  watched_ += (entry.wanted != 0) - ((entry.state & counted) != 0);
   if ((entry.state & (carried | unpollable)) == carried) account_for(entry).earn();
-  entry.state &= ~(carried | probed_for_write | unpollable | counted);
-  entry.state |= (fresh ? unverified : 0) | (entry.wanted ? counted : 0);
+  entry.state &= ~(carried | probed_for_write | unpollable);
+  entry.state |= fresh ? unverified : 0;
   if (needs_nothing(entry)) return 0;
 
   const int known = entry.state & unverified ? 0 : entry.state & registered;
@@ -186,7 +186,7 @@ int epoll_poller::wait_with_probes() {
   *set = {epoll_.get(), POLLIN, 0};
   if (poll(probes_.begin(), probes_.size() + 1, 0) < 0) {
     // The probes count as misses, except where there is nothing to register.
-    for (pollfd& probe : probes_) probe.revents = POLLPRI;
+    for (pollfd& probe : probes_) probe.revents = no_answer;
     set->revents = POLLIN;
   }
   found_ = 0;
@@ -229,7 +229,7 @@ void epoll_poller::discard(int fd, uint16_t generation) {
       if (!is_own(fd) && control(EPOLL_CTL_DEL, fd, 0, 0) == 0) return;
     }
   }
-  if (++ghost_debt_ > watched_) wants_reopen = true;
+  if (++ghost_debt_ > watched) wants_reopen = true;
 }
 
 // Returns true if the alarm rang.
@@ -263,7 +263,7 @@ void epoll_poller::settle_probes() {
   uint32_t kept = 0;
   for (const pollfd& probe : probes_) {
     descriptor& entry = host_.descriptors[probe.fd];
-    const bool unanswered = probe.revents & POLLPRI;
+    const bool unanswered = probe.revents & no_answer;
     const int events = from_poll_events(probe.revents);
     int error = probe.revents & POLLNVAL ? EBADF : 0;
     if (!error &&

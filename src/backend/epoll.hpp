@@ -35,7 +35,7 @@ class epoll_poller : public poller {
       return probes_.empty() ? wait_past_ghosts(timeout) : wait_with_probes();
     if (timeout != 0) return timeout > 0 ? block(timeout) : fetch(-1);
     // Wake-ups and timers reach the loop without the kernel, so only a descriptor needs a look.
-    return watched_ || exposed ? fetch(0) : ETIMEDOUT;
+    return watched || exposed ? fetch(0) : ETIMEDOUT;
   }
   bool collect() override;
   int fd() override { return epoll_.get(); }
@@ -92,8 +92,6 @@ class epoll_poller : public poller {
   bool alarm_refused_ = false;
   int found_ = 0;
   uint32_t ghost_debt_ = 0;
-  // How many descriptors have interest.
-  uint32_t watched_ = 0;
 
   // The probes of the coming wait. The first `carried_` were ready in the last one, and are not
   // registered yet. There is always room for one more entry, the epoll descriptor.

@@ -163,6 +163,8 @@ class kqueue_poller final : public poller {
     if (fd == queue_.get() && is_intact()) return EBADF;
     wants_flush = true;
     if (entry.state & diverted) return diversion_.watch(fd, entry.wanted);
+    // No filter for urgent data is common to the systems.
+    if (entry.wanted & EVX_URGENT) return divert(fd);
     return (entry.state & examined) || suits_kqueue(fd) ? adjust_filters(fd) : divert(fd);
   }
 

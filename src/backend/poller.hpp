@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <cstdint>
 
-#include "ev.h"
+#include "evx.h"
 #include "sys/array.hpp"
 #include "sys/clock.hpp"
 #include "sys/platform.hpp"
@@ -20,7 +20,7 @@ struct descriptor {
   // The loop's.
   ev_io* watchers;
   int next_changed;
-  uint8_t wanted : 2;  // EV_READ and EV_WRITE. A poller reads it.
+  uint8_t wanted : 4;  // EV_READ, EV_WRITE and EVX_URGENT. A poller reads it.
   uint8_t changed : 1;
   uint8_t fresh : 1;
   uint8_t crowded : 1;
@@ -73,7 +73,7 @@ class poller {
   // rang.
   virtual bool collect() { return false; }
 
-  // Readable while wait has something to find, or -1. It is asked for only while `exposed`.
+  // Readable while wait has something to find, or -1. Only while `exposed` is it waited on.
   virtual int fd() { return -1; }
 
   // False once the program has closed the poller's descriptor. It may cost a system call.
@@ -92,6 +92,8 @@ class poller {
   // Set by the loop, with `exposed`: that wait may begin although flush has returned true. While
   // this is not set, such a flush is always followed by wait and collect.
   bool unattended = false;
+  // Set by the loop: how many descriptors have interest.
+  uint32_t watched = 0;
   // Set and cleared by the poller.
   bool wants_flush = false;
   bool wants_reopen = false;

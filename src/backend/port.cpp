@@ -20,12 +20,12 @@ namespace {
 // The bits of descriptor::state.
 enum : uint8_t {
   // What the port is waiting for, unless the number was closed since.
-  associated = EV_READ | EV_WRITE,
+  associated = EV_READ | EV_WRITE | EVX_URGENT,
   // fired_ has room for it.
   counted = 0x04,
   // It counts against process.max-port-events. On illumos that outlasts its event
   // (port_associate_fd allocates with PORT_ALLOC_CACHED).
-  holds_slot = 0x08,
+  holds_slot = 0x10,
 };
 
 class port_poller final : public poller {

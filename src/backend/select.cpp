@@ -49,16 +49,17 @@ class select_poller final : public poller {
       return 0;
     }
     const word bit = word{1} << (fd % word_bits);
-    for (int set = 0; set < 2; ++set) {
+    for (int set = 0; set < set_count; ++set) {
       wanted_[set][index] &= ~bit;
-      if (wanted & (set == reading ? EV_READ : EV_WRITE)) wanted_[set][index] |= bit;
+      if (wanted & event_of[set]) wanted_[set][index] |= bit;
     }
+    if (wanted & EVX_URGENT) sets_in_use_ = set_count;
     return 0;
   }
 
   int wait(double timeout) override {
-    fd_set* sets[2] = {};
-    for (int set = 0; set < 2 && words_; ++set) {
+    fd_set* sets[set_count] = {};
+    for (int set = 0; set < sets_in_use_ && words_; ++set) {
       memcpy(found_[set].begin(), wanted_[set].begin(), words_ * sizeof(word));
       sets[set] = reinterpret_cast<fd_set*>(found_[set].begin());
     }
@@ -66,8 +67,9 @@ class select_poller final : public poller {
     timeval limit{};
     limit.tv_sec = fine.tv_sec;
     limit.tv_usec = static_cast<suseconds_t>(fine.tv_nsec / 1000);
-    const int result = wait_result(select(static_cast<int>(words_) * word_bits, sets[reading],
-                                          sets[writing], nullptr, timeout < 0 ? nullptr : &limit));
+    const int result =
+        wait_result(select(static_cast<int>(words_) * word_bits, sets[reading], sets[writing],
+                           sets[urgent], timeout < 0 ? nullptr : &limit));
     some_are_closed_ = result == EBADF;
     return some_are_closed_ ? 0 : result;
   }
@@ -85,11 +87,14 @@ class select_poller final : public poller {
  private:
   static constexpr int reading = 0;
   static constexpr int writing = 1;
+  static constexpr int urgent = 2;
+  static constexpr int set_count = 3;
+  static constexpr int event_of[set_count] = {EV_READ, EV_WRITE, EVX_URGENT};
 
   bool extend(uint32_t words) {
     // Some C libraries and sanitizers touch a whole fd_set.
     const size_t room = words + sizeof(fd_set) / sizeof(word);
-    for (int set = 0; set < 2; ++set) {
+    for (int set = 0; set < set_count; ++set) {
       if (!wanted_[set].extend(words) || !found_[set].extend(room)) return false;
     }
     words_ = words;
@@ -97,14 +102,16 @@ class select_poller final : public poller {
   }
 
   template <class Visit>
-  void for_each(const sys::array<word> (&sets)[2], Visit visit) const {
+  void for_each(const sys::array<word> (&sets)[set_count], Visit visit) const {
     for (uint32_t index = 0; index < words_; ++index) {
       const word readers = sets[reading][index];
       const word writers = sets[writing][index];
-      for (word rest = readers | writers; rest; rest &= rest - 1) {
+      const word urgents = sets[urgent][index];
+      for (word rest = readers | writers | urgents; rest; rest &= rest - 1) {
         const int bit = __builtin_ctzll(rest);
-        visit(static_cast<int>(index) * word_bits + bit,
-              (readers >> bit & 1 ? EV_READ : 0) | (writers >> bit & 1 ? EV_WRITE : 0));
+        visit(static_cast<int>(index) * word_bits + bit, (readers >> bit & 1 ? EV_READ : 0) |
+                                                             (writers >> bit & 1 ? EV_WRITE : 0) |
+                                                             (urgents >> bit & 1 ? EVX_URGENT : 0));
       }
     }
   }
@@ -117,8 +124,10 @@ class select_poller final : public poller {
     });
   }
 
-  sys::array<word> wanted_[2];
-  sys::array<word> found_[2];
+  sys::array<word> wanted_[set_count];
+  sys::array<word> found_[set_count];
+  // The kernel is spared the last set until something asks for urgent data.
+  int sets_in_use_ = urgent;
   uint32_t words_ = 0;
   bool some_are_closed_ = false;
 };

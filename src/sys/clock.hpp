@@ -15,6 +15,13 @@ inline double read_clock(clockid_t id) {
   return static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec) * 1e-9;
 }
 
+// A monotonic clock that runs on while the machine is suspended, as CLOCK_MONOTONIC does on macOS.
+#ifdef CLOCK_BOOTTIME
+inline constexpr clockid_t clock_with_suspend = CLOCK_BOOTTIME;
+#else
+inline constexpr clockid_t clock_with_suspend = CLOCK_MONOTONIC;
+#endif
+
 inline double monotonic_time() { return read_clock(CLOCK_MONOTONIC); }
 inline double wall_time() { return read_clock(CLOCK_REALTIME); }
 

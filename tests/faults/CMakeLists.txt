@@ -46,6 +46,7 @@ set(beyond_the_models
   mounts.* paths.changes_that_keep_the_size paths.a_folder_gains_and_loses_an_entry
   paths.stopping_one_leaves_those_that_share_its_files
   paths.changed_while_the_loop_was_between_queues own_descriptors.a_child_steals_no_event
+  signals.signalfd_is_described
   signals.signalfd_leaves_an_earlier_block_in_place own_descriptors.a_fork_that_bypasses_libc
   # These deny a call that the models themselves rest on.
   descriptors.refused_by_the_kernel sandboxes.no_ppoll sandboxes.the_wait_itself_fails

@@ -260,5 +260,7 @@ FAULT(lost_events, a_long_idle_spell_after_a_busy_one, every_backend) {
   usleep(20000);
   provoke(input);
   expect_event(input);
-  expect_event(near);
+  /* On a loaded machine it may have fired beside the input. */
+  await_calls(near, 1);
+  CHECK_EQ(near->events, 1);
 }

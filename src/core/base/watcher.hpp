@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "ev.h"
+#include "evx.h"
 
 namespace evloom::core {
 
@@ -45,8 +45,9 @@ constexpr int event_bit(kind type) {
 }
 static_assert(event_bit(kind::embed) == EV_EMBED && event_bit(kind::async) == EV_ASYNC);
 
-inline constexpr int io_events = EV_READ | EV_WRITE;
-inline constexpr int priority_levels = EV_MAXPRI - EV_MINPRI + 1;
+inline constexpr int io_events = EV_READ | EV_WRITE | EVX_URGENT;
+inline constexpr int lowest_priority = EV_MINPRI;
+inline constexpr int priority_levels = (EV_MAXPRI)-lowest_priority + 1;
 
 template <class Watcher>
 ev_watcher* base(Watcher* watcher) {
@@ -64,16 +65,44 @@ Outer* enclosing(void* member, size_t offset) {
   return reinterpret_cast<Outer*>(static_cast<char*>(member) - offset);
 }
 
+// In a vendored copy the program chooses a watcher's other members, and whether its callback takes
+// a loop. These four are all that the core knows of that.
+
+inline void invoke([[maybe_unused]] struct ev_loop* loop, ev_watcher* watcher, int revents) {
+  EV_CB_INVOKE(watcher, revents);
+}
+
+using watcher_callback = decltype(ev_watcher::cb);
+
+// A function of the core that takes a loop, a watcher and events, as a callback.
+template <auto Function, class = watcher_callback>
+inline constexpr auto own_callback = Function;
+template <auto Function>
+inline constexpr auto own_callback<Function, void (*)(ev_watcher*, int)> = +[](ev_watcher* watcher,
+                                                                               int revents) {
+  Function(ev_default_loop_ptr, watcher, revents);
+};
+
+// A stopped watcher of the core's own.
+inline void init_own(ev_watcher* watcher, watcher_callback callback, void* data, int priority = 0) {
+  watcher->active = watcher->pending = 0;
+  watcher->priority = priority;
+  watcher->EV_OWN_DATA_ = data;
+  watcher->cb = callback;
+}
+
+inline void* own_data(const ev_watcher* watcher) { return watcher->EV_OWN_DATA_; }
+
 // Programs can store any number.
 inline bool has_valid_priority(const ev_watcher* watcher) {
-  return static_cast<unsigned>(watcher->priority) - EV_MINPRI < priority_levels;
+  return static_cast<unsigned>(watcher->priority) - lowest_priority < priority_levels;
 }
 
 // 0 for the lowest priority.
 inline unsigned level_of(const ev_watcher* watcher) {
   if (has_valid_priority(watcher)) [[likely]]
-    return static_cast<unsigned>(watcher->priority) - EV_MINPRI;
-  return watcher->priority < 0 ? 0 : priority_levels - 1;
+    return static_cast<unsigned>(watcher->priority) - lowest_priority;
+  return watcher->priority < lowest_priority ? 0 : priority_levels - 1;
 }
 
 // Its event waits in spill_lists.
@@ -82,7 +111,7 @@ inline bool is_spilled(const ev_watcher* watcher) { return watcher->pending < 0;
 // With 64-bit pointers, every watcher has four bytes of padding after `priority`. They hold a
 // timer's arming order, or the descriptor that an ev_io was started on, until it is spilled.
 inline constexpr size_t spare_offset = offsetof(ev_watcher, priority) + sizeof(int);
-inline constexpr bool has_spare_word = offsetof(ev_watcher, data) > spare_offset;
+inline constexpr bool has_spare_word = offsetof(ev_watcher, EV_OWN_DATA_) > spare_offset;
 
 inline uint32_t spare_word(const void* watcher) {
   uint32_t word = 0;

@@ -24,7 +24,7 @@ const char* explain(cause failure) {
     case cause::no_memory: return "there was no memory";
     case cause::bad_descriptor: return "the descriptor is not open in the program";
     case cause::refused_descriptor: return "the kernel refused to watch the descriptor";
-    case cause::bad_mask: return "its events hold more than EV_READ and EV_WRITE";
+    case cause::bad_mask: return "its events hold more than EV_READ, EV_WRITE and EVX_URGENT";
     case cause::bad_delay: return "its delay is not a number";
     case cause::bad_repeat: return "its repeat is negative or not a number";
     case cause::bad_interval: return "its interval is negative or not a number";

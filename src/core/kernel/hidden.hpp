@@ -1,5 +1,5 @@
 // The loop's own watchers. They hold no reference, and the program never sees them. All have
-// run_hidden as their callback, and their handler in `data`.
+// run_hidden as their callback, and their handler as their own_data.
 #pragma once
 
 #include "core/base/watcher.hpp"
@@ -11,10 +11,10 @@ struct loop;
 using hidden_handler = void (*)(loop& owner, ev_watcher* watcher, int revents);
 void run_hidden(struct ev_loop* owner, ev_watcher* watcher, int revents);
 
-inline bool is_hidden(const ev_watcher* watcher) { return watcher->cb == run_hidden; }
+inline bool is_hidden(const ev_watcher* watcher) { return watcher->cb == own_callback<run_hidden>; }
 
 inline void init_hidden(ev_watcher* watcher, hidden_handler handler, int priority = EV_MAXPRI) {
-  *watcher = {0, 0, priority, reinterpret_cast<void*>(handler), run_hidden};
+  init_own(watcher, own_callback<run_hidden>, reinterpret_cast<void*>(handler), priority);
 }
 
 }  // namespace evloom::core

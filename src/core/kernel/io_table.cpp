@@ -12,7 +12,10 @@ constexpr int always_plausible_fd = 1024;
 
 ev_io* next_in_chain(const ev_io* watcher) { return as<ev_io>(watcher->next); }
 
-constexpr int mask_bits = 2;
+constexpr int mask_bits = 4;
+
+// Every set of io_events but the empty one.
+constexpr uint8_t masks[] = {1, 2, 3, EVX_URGENT, EVX_URGENT | 1, EVX_URGENT | 2, EVX_URGENT | 3};
 
 constexpr uint64_t crowd_key(int fd, int events) {
   return static_cast<uint64_t>(fd) << mask_bits | (events & io_events);
@@ -167,10 +170,12 @@ void io_table::queue_chain(const descriptor& entry, int events) {
 
 void io_table::queue_crowd(int fd, int events) {
   keyed_lists::handle heads[io_events + 1] = {};
-  for (int mask = 1; mask <= io_events; ++mask)
+  for (const int mask : masks)
     heads[mask] = mask & events ? crowds_->first(crowd_key(fd, mask)) : 0;
-  while (const keyed_lists::handle newest =
-             crowds_->newer(heads[1], crowds_->newer(heads[2], heads[3]))) {
+  for (;;) {
+    keyed_lists::handle newest = 0;
+    for (const int mask : masks) newest = crowds_->newer(newest, heads[mask]);
+    if (!newest) return;
     heads[crowds_->key(newest) & io_events] = crowds_->next(newest);
     auto* watcher = as<ev_io>(crowds_->item(newest));
     if (const int matching = watcher->events & events)
@@ -196,11 +201,10 @@ void io_table::ready(int fd, int events) {
 }
 
 ev_io* io_table::any_watcher(int fd) const {
-  for (int mask = 0; descriptors[fd].crowded && mask <= io_events; ++mask) {
-    if (const keyed_lists::handle first = crowds_->first(crowd_key(fd, mask)))
-      return as<ev_io>(crowds_->item(first));
-  }
-  return descriptors[fd].watchers;
+  if (!descriptors[fd].crowded) return descriptors[fd].watchers;
+  keyed_lists::handle first = crowds_->first(crowd_key(fd, EV_NONE));
+  for (const int mask : masks) first = first ? first : crowds_->first(crowd_key(fd, mask));
+  return first ? as<ev_io>(crowds_->item(first)) : nullptr;
 }
 
 void io_table::broken(int fd, int errnum) {
@@ -230,8 +234,8 @@ int io_table::interest_in(int fd) const {
   int wanted = 0;
   for (const ev_io* each = descriptors[fd].watchers; each; each = next_in_chain(each))
     wanted |= each->events;
-  for (int mask = 1; descriptors[fd].crowded && mask <= io_events; ++mask) {
-    if (crowds_->first(crowd_key(fd, mask))) wanted |= mask;
+  if (descriptors[fd].crowded) [[unlikely]] {
+    for (const int mask : masks) wanted |= crowds_->first(crowd_key(fd, mask)) ? mask : 0;
   }
   return wanted & io_events;
 }
@@ -259,6 +263,7 @@ void io_table::apply_changes(backend::poller& poller, const sys::owned_fd& unlis
     const bool differs = wanted != entry.wanted;
     // Programs do reopen a number that was unwatched for a while, and skip ev_io_set.
     const bool fresh = wanted && (entry.fresh || !entry.wanted);
+    poller.watched += (wanted != 0) - (entry.wanted != 0);
     entry.wanted = wanted;
     entry.changed = entry.fresh = false;
     if (!differs && !fresh) continue;

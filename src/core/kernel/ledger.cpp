@@ -15,7 +15,7 @@ void ledger::fail(ev_watcher* watcher, kind type, cause failure, int errnum) {
   const event_note note = note_of(type, failure, errnum);
   // From outside the loop the error can be delivered by the next drain, whoever makes it.
   const bool held = run_.may_be_in_callback() || outer_.embed_it();
-  pending_.requeue(watcher, EV_ERROR | (type == kind::io ? io_events : 0), note, held);
+  pending_.requeue(watcher, EV_ERROR | (type == kind::io ? EV_READ | EV_WRITE : 0), note, held);
   outer_.alert();
   if (is_hidden(watcher)) {
     hidden_errno_ = errnum;
@@ -24,15 +24,17 @@ void ledger::fail(ev_watcher* watcher, kind type, cause failure, int errnum) {
   }
 }
 
+void ledger::deliver_refusal(struct ev_loop* /*handle*/, ev_watcher* carrier, int revents) {
+  enclosing<refusal>(carrier, offsetof(refusal, carrier))->callback(revents, own_data(carrier));
+}
+
 void ledger::fail_request(request_callback callback, void* arg) {
   if (refusal_.carrier.pending) {
     report(nullptr, {kind::unknown, cause::no_memory, ENOMEM});
     return callback(EV_ERROR, arg);
   }
-  const auto pass_on = [](struct ev_loop*, ev_watcher* carrier, int revents) {
-    enclosing<refusal>(carrier, offsetof(refusal, carrier))->callback(revents, carrier->data);
-  };
-  refusal_ = {{0, 0, 0, arg, pass_on}, callback};
+  init_own(&refusal_.carrier, own_callback<deliver_refusal>, arg);
+  refusal_.callback = callback;
   fail(&refusal_.carrier, kind::unknown, cause::no_memory, ENOMEM);
 }
 

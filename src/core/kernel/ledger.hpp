@@ -23,7 +23,7 @@ class ledger {
     if (watcher->pending) [[unlikely]]
       pending_.withdraw_failure(watcher);
     if (!has_valid_priority(watcher)) [[unlikely]]
-      watcher->priority = static_cast<int>(level_of(watcher)) + EV_MINPRI;
+      watcher->priority = static_cast<int>(level_of(watcher)) + lowest_priority;
     ++references_;
   }
 
@@ -58,6 +58,8 @@ class ledger {
     ev_watcher carrier;
     request_callback callback;
   };
+
+  static void deliver_refusal(struct ev_loop* handle, ev_watcher* carrier, int revents);
 
   int references_ = 0;
   bool delivered_error_ = false;

@@ -9,7 +9,7 @@ loop::loop(unsigned loop_flags, bool is_default_loop)
 
 void run_hidden(struct ev_loop* owner, ev_watcher* watcher, int revents) {
   owner->instruments.discount_hidden_callback();
-  reinterpret_cast<hidden_handler>(watcher->data)(*owner, watcher, revents);
+  reinterpret_cast<hidden_handler>(own_data(watcher))(*owner, watcher, revents);
 }
 
 slow_paths::slow_paths(const loop& owner) {

@@ -40,6 +40,8 @@ struct loop {
   loop(unsigned loop_flags, bool is_default_loop);
 
   struct ev_loop* handle();
+  bool reaps_every_child() const { return is_default && !(flags & EVX_FLAG_WATCHED_CHILDREN); }
+  bool counts_suspend() const { return flags & EVX_FLAG_COUNT_SUSPEND; }
 
   // ---- Used in every iteration ----
   run_state run;

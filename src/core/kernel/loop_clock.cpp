@@ -14,7 +14,7 @@ constexpr double at_once = -std::numeric_limits<double>::infinity();
 
 double clock_source::replaced_monotonic() const {
   const auto read = function_in(table_, &evx_clock::monotonic);
-  return read ? read(context_) : sys::monotonic_time();
+  return read ? read(context_) : sys::read_clock(id_);
 }
 
 double clock_source::replaced_wall() const {
@@ -55,8 +55,9 @@ bool loop_clock::compare_with_wall() {
   return __builtin_fabs(wall_offset_ - old_offset) >= smallest_step_seconds;
 }
 
-void loop_clock::set_source(clock_source source) {
+void loop_clock::set_source(clock_source source, bool counts_suspend) {
   source_ = source;
+  if (counts_suspend) source_.count_suspend();
   compare_at_ = at_once;
   update();
 }

@@ -13,8 +13,10 @@ class clock_source {
   constexpr clock_source() = default;
   clock_source(const evx_clock* table, void* context) : table_(table), context_(context) {}
 
+  void count_suspend() { id_ = sys::clock_with_suspend; }
+
   bool is_replaced() const { return table_ != nullptr; }
-  double monotonic() const { return table_ ? replaced_monotonic() : sys::monotonic_time(); }
+  double monotonic() const { return table_ ? replaced_monotonic() : sys::read_clock(id_); }
   double wall() const { return table_ ? replaced_wall() : sys::wall_time(); }
   // The real seconds to wait for I/O, in place of a sleep until `deadline`. See evx_clock::idle.
   double idle(struct ev_loop* handle, double deadline, int attempt) const;
@@ -26,6 +28,7 @@ class clock_source {
 
   const evx_clock* table_ = nullptr;
   void* context_ = nullptr;
+  clockid_t id_ = CLOCK_MONOTONIC;
 };
 
 // For ev_time, ev_sleep and new loops.
@@ -45,7 +48,7 @@ class loop_clock {
   }
 
   // Call derive_paths afterwards.
-  void set_source(clock_source source);
+  void set_source(clock_source source, bool counts_suspend);
   void set_has_wall_deadlines(bool has_them);
 
  private:

@@ -1,10 +1,13 @@
 // Events that wait for their callbacks: a stack for each priority, so the last queued runs first.
 //
-// A sixth stack holds events back until after the next poll. Errors go there, so that a callback
+// One more stack holds events back until after the next poll. Errors go there, so that a callback
 // which keeps retrying a failing start starves nothing.
 //
 // Queueing cannot fail. When a stack cannot grow, the watcher goes to spill_lists.
 #pragma once
+
+#include <algorithm>
+#include <bit>
 
 #include "core/base/spill_lists.hpp"
 #include "core/kernel/errors.hpp"
@@ -23,8 +26,8 @@ class pending_queue {
  public:
   // Merges the bits if the watcher is pending already.
   void push(ev_watcher* watcher, int events, kind type) {
-    if (!(watcher->pending | watcher->priority)) [[likely]] {
-      constexpr unsigned level = -EV_MINPRI;
+    if (!(watcher->pending | (watcher->priority ^ usual_priority))) [[likely]] {
+      constexpr unsigned level = usual_priority - lowest_priority;
       sys::array<pending_event>& stack = stacks_[level];
       if (const uint32_t index = stack.size(); index != stack.capacity()) [[likely]] {
         stack[index] = {watcher, events, {type}};
@@ -91,10 +94,11 @@ class pending_queue {
   [[gnu::cold]] void verify() const;
 
  private:
-  static constexpr unsigned spilled_bit = 1U << 7;
+  static constexpr int usual_priority = std::clamp(0, lowest_priority, EV_MAXPRI);
+  static constexpr unsigned spilled_bit = 1U << priority_levels;
 
   // A queued watcher's `pending` is its index plus 1, and below that its level.
-  static constexpr int level_bits = 3;
+  static constexpr int level_bits = std::bit_width(held_level);
   static int token_for(unsigned level, uint32_t index) {
     return static_cast<int>((index + 1) << level_bits | level);
   }

@@ -46,6 +46,7 @@ void poller_slot::request_repair() {
 void poller_slot::start_afresh() {
   ++generation_;
   alarm_ = never;
+  poller_->watched = 0;
   io_.resubmit_all();
   chores_.add(chore::attach_wake_fd);
 }

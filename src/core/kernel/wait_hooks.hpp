@@ -12,15 +12,21 @@ class wait_hooks {
     void* context = nullptr;
   };
 
+  struct wrapper {
+    evx_wait_wrapper function = nullptr;
+    void* context = nullptr;
+  };
+
   // Call derive_paths after each.
   void set_lock(ev_loop_callback release, ev_loop_callback acquire) {
     release_ = release;
     acquire_ = acquire;
   }
   void set_sleeper(sleeper replacement) { sleeper_ = replacement; }
+  void set_wrapper(wrapper replacement) { wrapper_ = replacement; }
 
-  // Between release and acquire, another thread may use the loop.
-  bool have_lock() const { return release_ || acquire_; }
+  // Between release and acquire, and inside the wrapper, another thread may use the loop.
+  bool have_lock() const { return release_ || acquire_ || wrapper_.function; }
   void release(struct ev_loop* handle) const {
     if (release_) release_(handle);
   }
@@ -30,9 +36,11 @@ class wait_hooks {
 
   bool have_sleeper() const { return sleeper_.function != nullptr; }
   sleeper current_sleeper() const { return sleeper_; }
+  wrapper current_wrapper() const { return wrapper_; }
 
  private:
   sleeper sleeper_;
+  wrapper wrapper_;
   ev_loop_callback release_ = nullptr;
   ev_loop_callback acquire_ = nullptr;
 };

@@ -15,7 +15,7 @@ namespace {
     owner.instruments.observer().tell(&evx_observer::before_callback, owner.handle(), &info,
                                       events);
   }
-  watcher->cb(owner.handle(), watcher, events);
+  invoke(owner.handle(), watcher, events);
   if (table && table == owner.instruments.observer().table)
     owner.instruments.observer().tell(&evx_observer::after_callback, owner.handle());
 }
@@ -27,7 +27,7 @@ namespace {
     owner.instruments.count_callback();
     if ((next.events & EV_ERROR) || owner.instruments.is_observed()) [[unlikely]]
       return invoke_in_general(owner, next.watcher, next.events, next.note);
-    next.watcher->cb(owner.handle(), next.watcher, next.events);
+    invoke(owner.handle(), next.watcher, next.events);
   });
 }
 

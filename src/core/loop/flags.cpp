@@ -9,7 +9,7 @@
 #include <cstring>
 #include <initializer_list>
 
-#include "ev.h"
+#include "evx.h"
 #include "sys/diagnostics.hpp"
 #include "sys/process.hpp"
 
@@ -84,7 +84,7 @@ void warn_of_flag_word(const char* word, size_t length) {
 unsigned apply_environment(unsigned flags) {
   const char* text = flags & EVFLAG_NOENV ? nullptr : sys::trusted_environment("LIBEV_FLAGS");
   if (!text) return flags;
-  unsigned parsed = flags & EVFLAG_FORKCHECK;
+  unsigned parsed = flags & (EVFLAG_FORKCHECK | EVX_FLAG_WATCHED_CHILDREN | EVX_FLAG_COUNT_SUSPEND);
   while (*(text += strspn(text, flag_separators))) {
     const size_t length = strcspn(text, flag_separators);
     if (!parse_flag_word(text, length, parsed)) {

@@ -36,6 +36,14 @@ void walk(loop& owner, void (*visit)(void* context, const evx_watcher_info* info
   });
 }
 
+size_t count_active(loop& owner, int types) {
+  size_t count = 0;
+  for_each_watcher(owner, [&](kind type, const ev_watcher* watcher) {
+    count += !is_hidden(watcher) && (event_bit(type) & types);
+  });
+  return count;
+}
+
 void verify(loop& owner) {
   require(owner.paths == slow_paths(owner), "the slow paths follow from the settings");
   owner.pending.verify();
@@ -45,7 +53,7 @@ void verify(loop& owner) {
   owner.phases.verify();
   for_each_watcher(owner, [&](kind type, ev_watcher* watcher) {
     require(type != kind::io || !(as<ev_io>(watcher)->events & ~(io_events | EV__IOFDSET)),
-            "a started ev_io asks only for EV_READ and EV_WRITE");
+            "a started ev_io asks only for EV_READ, EV_WRITE and EVX_URGENT");
     require(has_valid_priority(watcher), "an active watcher's priority is in range");
     require(!watcher->pending || owner.pending.holds(watcher), "a pending watcher is queued");
   });

@@ -18,16 +18,17 @@ void* creation_context = nullptr;
 alignas(struct ev_loop) char default_loop_memory[sizeof(struct ev_loop)];
 bool has_remains = false;
 
-unsigned choose_flags(unsigned flags) {
+unsigned choose_flags(unsigned flags, flag_limits limits) {
   flags = apply_environment(flags);
   if (const auto choose = function_in(creation_hooks, &evx_creation_hooks::choose_flags))
     flags = choose(creation_context, flags);
-  return flags & EVBACKEND_MASK ? flags : flags | backend::recommended();
+  if (!(flags & EVBACKEND_MASK)) flags |= backend::recommended();
+  return (flags & limits.allowed) | limits.forced;
 }
 
 // Returns 0 or an errno value.
 int open_loop(loop& owner) {
-  owner.clock.set_source(process_clock);
+  owner.clock.set_source(process_clock, owner.counts_suspend());
   derive_paths(owner);
   return owner.poller.open(owner.flags);
 }
@@ -62,22 +63,23 @@ struct ev_loop* finish_creation(struct ev_loop* created, cause failure, int errn
 
 }  // namespace
 
-struct ev_loop* create_loop(unsigned flags) {
-  flags = choose_flags(flags);
+struct ev_loop* create_loop(unsigned flags, flag_limits limits) {
+  flags = choose_flags(flags, limits);
   void* memory = sys::allocate(sizeof(struct ev_loop));
   struct ev_loop* created = memory ? new (memory) struct ev_loop(flags, false) : nullptr;
   return finish_creation(created, cause::no_backend, created ? open_loop(*created) : ENOMEM, flags);
 }
 
-struct ev_loop* create_default_loop(unsigned flags, int (*equip)(loop& owner)) {
-  flags = choose_flags(flags);
+struct ev_loop* create_default_loop(unsigned flags, int (*listen_for_children)(loop& owner),
+                                    flag_limits limits) {
+  flags = choose_flags(flags, limits);
   // Watchers may have been started on the remains.
   if (std::exchange(has_remains, false))
     dismantle(*reinterpret_cast<struct ev_loop*>(default_loop_memory));
   auto* created = new (default_loop_memory) struct ev_loop(flags, true);
   if (const int error = open_loop(*created))
     return finish_creation(created, cause::no_backend, error, flags);
-  const int error = equip(*created);
+  const int error = created->reaps_every_child() ? listen_for_children(*created) : 0;
   if (!error) ev_default_loop_ptr = created;
   return finish_creation(created, cause::no_wake_up, error, flags);
 }

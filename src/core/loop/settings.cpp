@@ -12,7 +12,7 @@ void withdraw_alarm(loop& owner) {
 
 void move_timers_to(loop& owner, clock_source source) {
   const double before = owner.clock.now();
-  owner.clock.set_source(source);
+  owner.clock.set_source(source, owner.counts_suspend());
   derive_paths(owner);
   owner.timers.shift(owner.clock.now() - before);
   owner.plan.note_expiry(-never);
@@ -40,6 +40,11 @@ void set_spin(loop& owner, double seconds) {
 
 void set_lock_hooks(loop& owner, ev_loop_callback release, ev_loop_callback acquire) {
   owner.hooks.set_lock(release, acquire);
+  derive_paths(owner);
+}
+
+void set_wait_wrapper(loop& owner, wait_hooks::wrapper wrapper) {
+  owner.hooks.set_wrapper(wrapper);
   derive_paths(owner);
 }
 

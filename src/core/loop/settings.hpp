@@ -9,6 +9,7 @@ void set_io_collect_interval(loop& owner, double seconds);
 void set_timeout_collect_interval(loop& owner, double seconds);
 void set_spin(loop& owner, double seconds);
 void set_lock_hooks(loop& owner, ev_loop_callback release, ev_loop_callback acquire);
+void set_wait_wrapper(loop& owner, wait_hooks::wrapper wrapper);
 // False if the backend has no descriptor for it to sleep on.
 [[nodiscard]] bool set_sleeper(loop& owner, wait_hooks::sleeper sleeper);
 

@@ -50,6 +50,43 @@ bool sleep_in(wait_hooks::sleeper sleeper, int backend_fd, double timeout) {
   return sleeper.function(sleeper.context, backend_fd, timeout) || backend_fd < 0;
 }
 
+// The part of a wait that blocks. It may run while another thread uses the loop.
+struct planned_wait {
+  static void* perform(void* argument) {
+    planned_wait& self = *static_cast<planned_wait*>(argument);
+    self.result = self.block();
+    return nullptr;
+  }
+
+  int block() const {
+    if (sleeper.function) {
+      const bool is_readable = sleep_in(sleeper, backend_fd, timeout) || poller.wants_flush();
+      return is_readable && poller_works && !has_looked ? poller.wait(0) : ETIMEDOUT;
+    }
+    if (poller_works) return poller.wait(timeout);
+    sys::sleep_for(timeout < 0 ? impaired_wait_seconds : timeout);
+    return ETIMEDOUT;
+  }
+
+  poller_slot& poller;
+  wait_hooks::sleeper sleeper;
+  int backend_fd;
+  double timeout;
+  bool poller_works;
+  bool has_looked;
+  // What stands if a wrapper leaves the wait out.
+  int result = EINTR;
+};
+
+// The kernel's timeouts stand still during a suspend, so a loop that counts one wakes up to look.
+double next_wake_up(loop& owner) {
+  constexpr double look_interval_seconds = 1;
+  const double deadline = next_deadline(owner);
+  if (!owner.counts_suspend() || deadline >= never) [[likely]]
+    return deadline;
+  return std::min(deadline, owner.clock.now() + look_interval_seconds);
+}
+
 }  // namespace
 
 double next_deadline_besides_timers(loop& owner) {
@@ -64,7 +101,7 @@ double next_deadline_besides_timers(loop& owner) {
 double time_to_next_deadline(loop& owner) {
   update_time(owner);
   tighten_deadlines(owner, many_repairs);
-  const double deadline = next_deadline(owner);
+  const double deadline = next_wake_up(owner);
   return deadline < never ? std::max(deadline - owner.clock.now(), 0.0) : sys::forever;
 }
 
@@ -78,7 +115,7 @@ double plan_timeout(loop& owner, double deadline, int attempt) {
   if (deadline < now && !owner.plan.collects()) return 0;
 
   const bool is_exact = tighten_deadlines(owner, attempt == 0 ? few_repairs : many_repairs);
-  deadline = next_deadline(owner);
+  deadline = next_wake_up(owner);
   const wait_orders orders = owner.plan.decide({
       .now = now,
       .last_poll = last_poll,
@@ -86,7 +123,8 @@ double plan_timeout(loop& owner, double deadline, int attempt) {
       .deadline_is_exact = is_exact,
       .is_crowded = are_deadlines_crowded(owner, deadline),
       .alarm = owner.poller.alarm(),
-      .may_set_alarm = !owner.hooks.have_sleeper() && !(owner.flags & EVFLAG_NOTIMERFD),
+      .may_set_alarm = !owner.hooks.have_sleeper() &&
+                       !(owner.flags & (EVFLAG_NOTIMERFD | EVX_FLAG_COUNT_SUSPEND)),
       .clock_is_replaced = owner.clock.source().is_replaced(),
       .attempt = attempt,
   });
@@ -112,6 +150,7 @@ int wait_in_general(loop& owner, bool may_block, bool has_results, int attempt) 
   const double deadline = clock_decides ? next_deadline(owner) : never;
   const int idle_attempt = owner.plan.idle_attempt();
   const int backend_fd = sleeper.function ? owner.poller.fd() : -1;
+  const wait_hooks::wrapper wrapper = owner.hooks.current_wrapper();
 
   owner.hooks.release(owner.handle());
   if (clock_decides) {
@@ -119,17 +158,14 @@ int wait_in_general(loop& owner, bool may_block, bool has_results, int attempt) 
                          idle_attempt);
     if (owner.run.is_breaking() || __builtin_isnan(timeout)) timeout = 0;
   }
-  int result = ETIMEDOUT;
-  if (sleeper.function) {
-    const bool is_readable = sleep_in(sleeper, backend_fd, timeout) || owner.poller.wants_flush();
-    if (is_readable && poller_works && !has_looked) result = owner.poller.wait(0);
-  } else if (poller_works) {
-    result = owner.poller.wait(timeout);
+  planned_wait wait{owner.poller, sleeper, backend_fd, timeout, poller_works, has_looked};
+  if (wrapper.function && timeout != 0) {
+    wrapper.function(wrapper.context, planned_wait::perform, &wait, timeout);
   } else {
-    sys::sleep_for(timeout < 0 ? impaired_wait_seconds : timeout);
+    planned_wait::perform(&wait);
   }
   owner.hooks.acquire(owner.handle());
-  return result;
+  return wait.result;
 }
 
 }  // namespace evloom::core

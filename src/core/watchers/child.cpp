@@ -43,7 +43,7 @@ class child_watchers final : public extension {
   int listen() { return start_hidden(owner_, &sigchld_); }
 
   void stop_listening_if_unused() {
-    if (owner_.is_default || watchers_.size()) return;
+    if (owner_.reaps_every_child() || watchers_.size()) return;
     stop_hidden(owner_, &sigchld_);
     plan_full_search(never);
     const sys::process_lock lock;
@@ -175,7 +175,8 @@ class child_watchers final : public extension {
       owner_.chores.add(chore::repeat_wake_up);
       return false;
     }
-    const bool wants_all = (owner_.is_default && was_signalled_) || watchers_.has(any_child);
+    const bool wants_all =
+        (owner_.reaps_every_child() && was_signalled_) || watchers_.has(any_child);
     if (wants_all ? reap(-1, next) : reap_watched(next)) return true;
     was_signalled_ = is_searching_ = owes_full_search_ = false;
     return false;
@@ -252,7 +253,7 @@ class child_watchers final : public extension {
   void visit(const visitor& each) override { watchers_.visit(each, type); }
   void verify() override { watchers_.verify("a started ev_child is active and keeps its pid"); }
 
-  // Active on the default loop, and on others while they have child watchers.
+  // Active on a loop that reaps every child, and on others while they have child watchers.
   ev_signal sigchld_{};
   // SIGCHLD has arrived, and not every status has been reaped since.
   bool was_signalled_ = false;

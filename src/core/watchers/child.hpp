@@ -6,7 +6,8 @@
 
 namespace evloom::core {
 
-// Makes the loop handle SIGCHLD, as the default loop always does. Returns 0 or an errno value.
+// Makes the loop handle SIGCHLD, as the default loop does from the start. Returns 0 or an errno
+// value.
 [[nodiscard]] int handle_sigchld(loop& owner);
 [[gnu::cold]] void start(loop& owner, ev_child* watcher);
 [[gnu::cold]] void stop(loop& owner, ev_child* watcher);

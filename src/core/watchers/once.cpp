@@ -39,8 +39,8 @@ class once_pool final : public extension {
   }
 
   any_function callback_behind(const ev_watcher* watcher) override {
-    if (watcher->cb != on_once_event) return nullptr;
-    return reinterpret_cast<any_function>(static_cast<once_request*>(watcher->data)->callback);
+    if (watcher->cb != own_callback<on_once_event>) return nullptr;
+    return reinterpret_cast<any_function>(static_cast<once_request*>(own_data(watcher))->callback);
   }
 
   once_request* all_ = nullptr;
@@ -48,7 +48,7 @@ class once_pool final : public extension {
 };
 
 void on_once_event(struct ev_loop* owner, ev_watcher* watcher, int revents) {
-  auto* request = static_cast<once_request*>(watcher->data);
+  auto* request = static_cast<once_request*>(own_data(watcher));
   revents |=
       owner->pending.withdraw(base(&request->io)) | owner->pending.withdraw(base(&request->timer));
   stop(*owner, &request->io);
@@ -66,7 +66,8 @@ void start_once(loop& owner, int fd, int events, double timeout, request_callbac
   if (!request) return owner.ledger.fail_request(callback, arg);
   request->callback = callback;
   request->arg = arg;
-  *base(&request->io) = *base(&request->timer) = {0, 0, 0, request, on_once_event};
+  init_own(base(&request->io), own_callback<on_once_event>, request);
+  init_own(base(&request->timer), own_callback<on_once_event>, request);
   ev_io_set(&request->io, fd, events);
   ev_timer_set(&request->timer, timeout, 0);
   if (fd >= 0) start(owner, &request->io);

@@ -31,6 +31,7 @@ class signal_watchers final : public extension {
   static constexpr kind type = kind::signal;
 
   explicit signal_watchers(loop& owner) : extension(owner) {
+    inbox_.owner = owner.handle();
     inbox_.wake = &owner.wake.word();
     signal_hub::add(inbox_);
   }
@@ -59,13 +60,21 @@ class signal_watchers final : public extension {
         signum, [this](ev_signal* each) { owner_.pending.push(base(each), EV_SIGNAL, type); });
   }
 
+  int descriptor() const { return signal_fd_.get(); }
+
+  bool has_uncollected() const {
+    bool found = false;
+    for_each_signal(inbox_.raised, [&](int signum) { found |= inbox_.wanted.has(signum); });
+    return found;
+  }
+
  private:
   // A signalfd sees SIGCHLD only if every thread blocks it, which a second loop cannot expect.
   // And while SIGCHLD is ignored, the kernel sends none and keeps no status.
   bool suits_signal_fd(ev_signal* watcher) const {
     if (!(owner_.flags & EVFLAG_SIGNALFD)) return false;
     return !is_hidden(base(watcher)) ||
-           (owner_.is_default && !signal_hub::is_ignored(watcher->signum));
+           (owner_.reaps_every_child() && !signal_hub::is_ignored(watcher->signum));
   }
 
   int subscribe(int signum, bool by_signal_fd) {
@@ -206,6 +215,16 @@ void stop(loop& owner, ev_signal* watcher) {
 void queue_signal(loop& owner, int signum) {
   auto* signals = owner.extensions.find<signal_watchers>();
   if (signals && is_signal_number(signum)) signals->queue(signum);
+}
+
+int signal_descriptor(const loop& owner) {
+  const auto* signals = owner.extensions.find<signal_watchers>();
+  return signals ? signals->descriptor() : -1;
+}
+
+bool has_uncollected_signal(const loop& owner) {
+  const auto* signals = owner.extensions.find<signal_watchers>();
+  return signals && signals->has_uncollected();
 }
 
 }  // namespace evloom::core

@@ -10,4 +10,8 @@ namespace evloom::core {
 // Queues one signal's watchers, which also settles an uncollected delivery.
 void queue_signal(loop& owner, int signum);
 
+// The signalfd, or -1.
+[[gnu::cold]] int signal_descriptor(const loop& owner);
+[[gnu::cold]] bool has_uncollected_signal(const loop& owner);
+
 }  // namespace evloom::core

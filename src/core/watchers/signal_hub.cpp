@@ -91,6 +91,15 @@ void remove(signal_inbox& inbox) {
   while (broadcasts_under_way.load()->load() != 0) sys::back_off();
 }
 
+struct ev_loop* loop_for(int signum) {
+  if (!is_signal_number(signum)) return nullptr;
+  const sys::process_lock lock;
+  for (const signal_inbox* inbox = inboxes.load(); inbox; inbox = inbox->next.load()) {
+    if (inbox->wanted.has(signum)) return inbox->owner;
+  }
+  return nullptr;
+}
+
 void broadcast(int signum) {
   std::atomic<uint32_t>* under_way = broadcasts_under_way.load();
   if (!is_signal_number(signum) || !under_way) return;

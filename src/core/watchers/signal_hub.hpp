@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "core/kernel/wake_word.hpp"
+#include "ev.h"
 
 namespace evloom::core {
 
@@ -32,6 +33,7 @@ class signal_bits {
 };
 
 struct signal_inbox {
+  struct ev_loop* owner = nullptr;
   wake_word* wake = nullptr;
   signal_bits wanted;
   signal_bits raised;
@@ -43,6 +45,9 @@ namespace signal_hub {
 void add(signal_inbox& inbox);
 // Afterwards no handler, in any thread, still uses the inbox.
 void remove(signal_inbox& inbox);
+
+// The first in the list that wants it, or null.
+struct ev_loop* loop_for(int signum);
 
 // Safe in any thread and in signal handlers.
 void broadcast(int signum);

@@ -175,7 +175,8 @@ int port_associate(int fd, int source, uintptr_t object, int events, void* user)
   const auto lock = lock_kernel();
   ++control.port_associate_calls;
   require(source == PORT_SOURCE_FD, "the source is a descriptor");
-  require(events && !(events & ~(POLLIN | POLLOUT)), "the events are POLLIN, POLLOUT or both");
+  require(events && !(events & ~(POLLIN | POLLOUT | POLLPRI)),
+          "the events are among POLLIN, POLLOUT and POLLPRI");
   const auto target = find_port(fd);
   if (!target) return -1;
   const int error = target->associate(static_cast<int>(object), events, user);

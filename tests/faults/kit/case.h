@@ -95,6 +95,7 @@ double cpu(void);
 /* These move the clocks as this process reads them. */
 extern long wall_shift_seconds;
 extern long monotonic_shift_seconds;
+extern long suspended_seconds;
 
 /* ---- Processes and threads ---- */
 

@@ -6,6 +6,7 @@
 
 long wall_shift_seconds;
 long monotonic_shift_seconds;
+long suspended_seconds;
 
 /* Takes the place of libc's, for the library too. */
 int clock_gettime(clockid_t clock, struct timespec* time) {
@@ -14,6 +15,7 @@ int clock_gettime(clockid_t clock, struct timespec* time) {
   const int result = next(clock, time);
   if (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE) time->tv_sec += wall_shift_seconds;
   if (clock == CLOCK_MONOTONIC) time->tv_sec += monotonic_shift_seconds;
+  if (clock == CLOCK_BOOTTIME) time->tv_sec += suspended_seconds;
   return result;
 }
 
