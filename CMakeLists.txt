@@ -1,12 +1,18 @@
 cmake_minimum_required(VERSION 3.25)
 project(evloom VERSION 1.0.0 DESCRIPTION "An event loop, and a drop-in for libev" LANGUAGES C CXX)
 
+# Meson configures a CMake subproject by itself, so CMake takes it for the top level.
+set(evloom_stands_alone ${PROJECT_IS_TOP_LEVEL})
+if(MESON_PS_LOADED)
+  set(evloom_stands_alone OFF)
+endif()
+
 option(EVLOOM_WERROR "Treat compiler warnings as errors" OFF)
 option(EVLOOM_CXX "Build libevloom, the C++ API" ON)
-option(EVLOOM_TOOLS "Build the evloom command and its observer" ${PROJECT_IS_TOP_LEVEL})
-option(EVLOOM_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(EVLOOM_TOOLS "Build the evloom command and its observer" ${evloom_stands_alone})
+option(EVLOOM_EXAMPLES "Build the examples" ${evloom_stands_alone})
 option(EVLOOM_BENCH "Build the benchmarks" OFF)
-option(EVLOOM_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
+option(EVLOOM_INSTALL "Add the install rules" ${evloom_stands_alone})
 set(EVLOOM_SANITIZE "" CACHE STRING "Sanitizers for everything built here, as for -fsanitize=")
 
 include(GNUInstallDirs)
@@ -29,7 +35,7 @@ if(EVLOOM_BENCH)
   add_subdirectory(bench)
 endif()
 
-if(PROJECT_IS_TOP_LEVEL)
+if(evloom_stands_alone)
   option(BUILD_TESTING "Build the tests" ON)
   if(BUILD_TESTING)
     enable_testing()
@@ -39,4 +45,6 @@ endif()
 
 if(EVLOOM_INSTALL)
   include(cmake/install.cmake)
+else()
+  include(cmake/export_only.cmake)
 endif()

@@ -1,7 +1,7 @@
 # Settings shared by every target. They are directory-scoped, so a parent project sees none of them.
 
 get_property(evloom_multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
-if(PROJECT_IS_TOP_LEVEL AND NOT evloom_multi_config AND NOT CMAKE_BUILD_TYPE)
+if(evloom_stands_alone AND NOT evloom_multi_config AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
@@ -9,7 +9,7 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
-if(PROJECT_IS_TOP_LEVEL)
+if(evloom_stands_alone)
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
   set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
   set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

@@ -50,6 +50,6 @@ endif()
 install(FILES LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
-if(PROJECT_IS_TOP_LEVEL)
+if(evloom_stands_alone)
   include(${package_sources}/deb.cmake)
 endif()
