@@ -5,6 +5,7 @@
 #include <array>
 #include <bit>
 #include <new>
+#include <vector>
 
 #include "task/memory.hpp"
 
@@ -22,32 +23,34 @@ class buffer_cache {
   buffer_cache& operator=(const buffer_cache&) = delete;
 
   ~buffer_cache() {
-    for (block*& first : bins_) {
-      while (first != nullptr) ::operator delete(std::exchange(first, first->next));
+    for (const std::vector<void*>& bin : bins_) {
+      for (void* const block : bin) ::operator delete(block);
     }
   }
 
   void* take(std::size_t size) noexcept {
-    block*& first = bins_[std::countr_zero(size)];
-    if (first == nullptr) return nullptr;
+    std::vector<void*>& bin = bins_[std::countr_zero(size)];
+    if (bin.empty()) return nullptr;
     kept_bytes_ -= size;
-    return std::exchange(first, first->next);
+    void* const block = bin.back();
+    bin.pop_back();
+    return block;
   }
 
-  bool keep(void* bytes, std::size_t size) noexcept {
+  bool keep(void* block, std::size_t size) noexcept {
     if (size > largest_kept_bytes || kept_bytes_ + size > most_kept_bytes) return false;
+    try {
+      bins_[std::countr_zero(size)].push_back(block);
+    } catch (const std::bad_alloc&) {
+      return false;
+    }
     kept_bytes_ += size;
-    block*& first = bins_[std::countr_zero(size)];
-    first = new (bytes) block{first};
     return true;
   }
 
  private:
-  struct block {
-    block* next;
-  };
-
-  std::array<block*, std::bit_width(largest_kept_bytes)> bins_{};
+  // Not linked through the blocks, which have often left the processor's cache.
+  std::array<std::vector<void*>, std::bit_width(largest_kept_bytes)> bins_{};
   std::size_t kept_bytes_ = 0;
 };
 
