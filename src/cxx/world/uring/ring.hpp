@@ -49,6 +49,11 @@ class ring {
   // The kernel holds completions for which the queue had no room.
   bool has_overflow() const noexcept { return (flags() & IORING_SQ_CQ_OVERFLOW) != 0; }
   bool has_completion(std::uint64_t tag) noexcept;
+  // The tag of a completion that waits `distance` places behind the first.
+  std::optional<std::uint64_t> peek(unsigned distance) const noexcept {
+    if (distance >= io_uring_cq_ready(&ring_)) return std::nullopt;
+    return ring_.cq.cqes[(*ring_.cq.khead + distance) & ring_.cq.ring_mask].user_data;
+  }
   std::optional<completion> take() noexcept;
 
  private:

@@ -165,6 +165,32 @@ class ring_engine final : public io_engine {
     return !polling_ || polled_ != backend || ring_.has_overflow();
   }
 
+  const io_request* upcoming(unsigned distance) const noexcept {
+    const std::optional<std::uint64_t> tag = ring_.peek(distance);
+    return tag && *tag < ignored_tag ? &tickets_[static_cast<std::uint32_t>(*tag)] : nullptr;
+  }
+
+  // The kernel's work on a batch pushes the tasks out of the processor's cache. Each step here
+  // follows pointers that the one before it has fetched.
+  void prefetch() const noexcept {
+    constexpr std::uintptr_t cache_line_bytes = 64;
+    if (const io_request* const request = upcoming(3)) __builtin_prefetch(request);
+    if (const io_request* const request = upcoming(2)) __builtin_prefetch(request->target);
+    if (const io_request* const request = upcoming(1)) {
+      __builtin_prefetch(request->target->first[request->target->line_of(*request)]);
+      __builtin_prefetch(request->target->ahead.get());
+    }
+    if (const io_request* const request = upcoming(0)) {
+      const io_request* const head = request->target->first[request->target->line_of(*request)];
+      if (head == nullptr) return;
+      __builtin_prefetch(head->parent);
+      // A request lies in its task's frame, behind the promise.
+      const auto at = reinterpret_cast<std::uintptr_t>(head);
+      __builtin_prefetch(reinterpret_cast<const void*>(at - cache_line_bytes));
+      __builtin_prefetch(reinterpret_cast<const void*>(at - 2 * cache_line_bytes));
+    }
+  }
+
   void reap() noexcept {
     // What the tasks submit meanwhile completes behind all these, and waits for the next poll. An
     // overflow ends a multishot request, so it holds at most one completion for each.
@@ -174,6 +200,7 @@ class ring_engine final : public io_engine {
       // Each is taken off the queue before its task runs, which may run the loop again.
       const std::optional<ring::completion> answer = ring_.take();
       if (!answer) break;
+      prefetch();
       if (answer->tag < ignored_tag) {
         parts_.ready->take_turn(
             [&] { complete(static_cast<std::uint32_t>(answer->tag), *answer); });
