@@ -43,6 +43,9 @@ class EVLOOM_API connection : public byte_stream {
   // the file's position alone. `offset` is advanced by what went, however it ends. A file that
   // ends sooner gives errc::truncated. Other writes may come between its pieces.
   task<result<void>> send_file(file& source, std::uint64_t& offset, std::uint64_t count);
+  // The same after writing all of `head`, which shares a packet with the file's first bytes.
+  task<result<void>> send_file(const_buffer head, file& source, std::uint64_t& offset,
+                               std::uint64_t count);
 
   // Makes a long exchange of small messages cheaper, by letting the loop take bytes from the socket
   // before a read asks for them. Reads still give every byte in order. In return, from its next

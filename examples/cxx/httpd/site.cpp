@@ -42,11 +42,12 @@ task<result<void>> send_path(connection& peer, const request& asked, file_path p
   const result<file_system::cached_file> found = co_await files.open(path.decoded);
   const response_head head = head_for(asked, path, found);
   const std::optional<std::string_view> body = found && asked.wants_body ? found->contents() : "";
-  const std::array<const_buffer, 2> parts{head.text(), body.value_or("")};
-  const result<void> sent = co_await peer.write_all(parts);
-  if (!sent || body) co_return sent;
+  if (body) {
+    const std::array<const_buffer, 2> parts{head.text(), *body};
+    co_return co_await peer.write_all(parts);
+  }
   std::uint64_t offset = 0;
-  co_return co_await peer.send_file(found->source(), offset, found->stat().size);
+  co_return co_await peer.send_file(head.text(), found->source(), offset, found->stat().size);
 }
 
 task<result<void>> respond(connection& peer, const request& asked, file_system::cache& files) {

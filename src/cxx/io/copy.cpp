@@ -39,6 +39,14 @@ class descriptor_copy {
            (state->kind == medium::socket || state->kind == medium::pipe);
   }
 
+  // The tail of a large message is small, and says nothing of the next.
+  static bool stays_in_bulk(descriptor_state* source, std::size_t moved) noexcept {
+    constexpr int small_splices_to_stop = 3;
+    if (source == nullptr) return false;
+    if (moved >= bulk_bytes) source->small_reads = 0;
+    return moved >= bulk_bytes || ++source->small_reads < small_splices_to_stop;
+  }
+
   static byte_stream& source_of(buffered_reader& reader) noexcept {
     return *static_cast<byte_stream*>(reader.source_);
   }
@@ -70,7 +78,7 @@ task<result<bool>> descriptor_copy::splice_once(buffered_reader& from, byte_stre
   const auto drain = [pipe](descriptor_state& state) { return pipe->drain_to(state); };
   result<std::size_t> moved =
       co_await request(state_of(source_of(from)), io_kind::other_reading, "splice from", fill);
-  from.streaming_ = moved.value_or(0) >= bulk_bytes;
+  from.streaming_ = moved.value_or(0) != 0 && stays_in_bulk(state_of(source_of(from)), *moved);
   while (moved && pipe->held() != 0) {
     moved = co_await request(state_of(to), io_kind::other_writing, "splice to", drain);
     total += moved.value_or(0);

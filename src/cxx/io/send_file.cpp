@@ -34,11 +34,9 @@ task<result<void>> copy_piece(file& source, std::uint64_t& offset, std::size_t c
       sink, detail::io_kind::write_all, block.data(), *read, sent.written);
 }
 
-}  // namespace
-
-task<result<void>> connection::send_file(file& source, std::uint64_t& offset, std::uint64_t count) {
-  const detail::descriptor_hold sink(state_);
-  const detail::descriptor_hold held(state_of(source));
+task<result<void>> send_range(const detail::descriptor_hold& sink,
+                              const detail::descriptor_hold& held, file& source,
+                              std::uint64_t& offset, std::uint64_t count) {
   const std::uint64_t end = offset + std::min(count, UINT64_MAX - offset);
   for (bool direct = true; offset != end;) {
     if (sink.closed() || held.closed()) co_return errc::closed;
@@ -64,6 +62,29 @@ task<result<void>> connection::send_file(file& source, std::uint64_t& offset, st
     if (offset != end) co_await yield();
   }
   co_return result<void>();
+}
+
+}  // namespace
+
+task<result<void>> connection::send_file(file& source, std::uint64_t& offset, std::uint64_t count) {
+  return send_file({}, source, offset, count);
+}
+
+task<result<void>> connection::send_file(const_buffer head, file& source, std::uint64_t& offset,
+                                         std::uint64_t count) {
+  const auto write = [&head, count](descriptor_state& socket) {
+    return count != 0 ? socket.home->write_head(socket, head)
+                      : socket.home->write(socket, {&head, 1}, 0);
+  };
+  const detail::descriptor_hold sink(state_);
+  const detail::descriptor_hold held(state_of(source));
+  while (head.size() != 0) {
+    const result<std::size_t> sent =
+        co_await detail::request(sink.state, detail::io_kind::other_writing, "write to", write);
+    if (!sent) co_return sent.error();
+    head = {head.data() + *sent, head.size() - *sent};
+  }
+  co_return co_await send_range(sink, held, source, offset, count);
 }
 
 }  // namespace evloom

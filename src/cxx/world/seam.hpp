@@ -212,6 +212,8 @@ class world {
   // As `close`, but it waits for the answer.
   virtual outcome close_checked(descriptor_state& file) noexcept = 0;
 
+  // As write, but the bytes may wait for those of the next.
+  virtual outcome write_head(descriptor_state& socket, const_buffer head) noexcept = 0;
   // Whether send_file would work for this range, without waiting for the disk.
   virtual bool can_send_file(descriptor_state& file, std::uint64_t offset, std::size_t count,
                              descriptor_state& sink) noexcept = 0;

@@ -102,6 +102,7 @@ class posix_world final : public world {
   result<std::vector<file_system::entry>> list(const std::string& path) override;
 
   // send_file.cpp
+  outcome write_head(descriptor_state& socket, const_buffer head) noexcept override;
   bool can_send_file(descriptor_state& file, std::uint64_t offset, std::size_t count,
                      descriptor_state& sink) noexcept override;
   outcome send_file(descriptor_state& file, std::uint64_t offset, std::size_t count,

@@ -1,4 +1,6 @@
 // sendfile waits for the disk, so it is used only for what the page cache holds.
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
 
@@ -23,7 +25,34 @@ std::optional<bool> ask_cache(int file, std::uint64_t offset, std::size_t count)
   return pages[0] >= spanned;
 }
 
+// sendfile passes a file on in pieces of 64 KiB, and each would end in a short packet.
+class corked {
+ public:
+  explicit corked(int socket) noexcept : socket_(socket) {
+    int by_program = 0;
+    socklen_t size = sizeof by_program;
+    ours_ = ::getsockopt(socket, IPPROTO_TCP, TCP_CORK, &by_program, &size) == 0 && by_program == 0;
+    set(1);
+  }
+  corked(const corked&) = delete;
+  corked& operator=(const corked&) = delete;
+  ~corked() { set(0); }
+
+ private:
+  void set(int value) const noexcept {
+    if (ours_) ::setsockopt(socket_, IPPROTO_TCP, TCP_CORK, &value, sizeof value);
+  }
+
+  int socket_;
+  bool ours_;
+};
+
 }  // namespace
+
+outcome posix_world::write_head(descriptor_state& socket, const_buffer head) noexcept {
+  constexpr int flags = MSG_MORE | MSG_DONTWAIT | MSG_NOSIGNAL;
+  return outcome_of(::send(socket.number, head.data(), head.size(), flags));
+}
 
 bool posix_world::can_send_file(descriptor_state& file, std::uint64_t offset, std::size_t count,
                                 descriptor_state& sink) noexcept {
@@ -45,6 +74,7 @@ bool posix_world::can_send_file(descriptor_state& file, std::uint64_t offset, st
 outcome posix_world::send_file(descriptor_state& file, std::uint64_t offset, std::size_t count,
                                descriptor_state& sink) noexcept {
   auto from = static_cast<off_t>(offset);
+  const corked full_packets(sink.number);
   const sigpipe_held quiet;
   return quiet.after(outcome_of(::sendfile(sink.number, file.number, &from, count)), count);
 }
