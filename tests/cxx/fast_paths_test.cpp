@@ -1,6 +1,8 @@
 // Splicing, reading and accepting ahead, and readers without buffers: each must give what the plain
 // way gives.
 #include <malloc.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
 #include <random>
@@ -238,6 +240,34 @@ TEST(Splice, ToAPeerThatLeavesIsAnErrorAndNoSignal) {
     const auto [copied, sent, left] = co_await any_of(copy(reader, out.first), produce(), leave());
     EXPECT_EQ(copied.value().error(), std::errc::broken_pipe);
     EXPECT_FALSE(reader.buffered().empty());
+  });
+}
+
+TEST(SendFile, PutsItsHeadFirstAndLeavesTheCorkAsItWas) {
+  const test::scratch_folder folder;
+  const std::string bytes = pattern(600'000);
+  test::append_to_file(folder / "f", bytes);
+  run_real([&]() -> task<> {
+    file source = (co_await file::open(folder / "f")).value();
+    for (const int corked : {0, 1}) {
+      for (const std::size_t count : {std::size_t{0}, std::size_t{100}, bytes.size()}) {
+        auto ends = co_await tcp_pair();
+        const int number = ends.first.native();
+        EXPECT_EQ(setsockopt(number, IPPROTO_TCP, TCP_CORK, &corked, sizeof corked), 0);
+        const auto send = [&]() -> task<> {
+          std::uint64_t offset = 0;
+          (co_await ends.first.send_file("head", source, offset, count)).value();
+          EXPECT_EQ(offset, count);
+          int found = -1;
+          socklen_t size = sizeof found;
+          getsockopt(number, IPPROTO_TCP, TCP_CORK, &found, &size);
+          EXPECT_EQ(found, corked);
+          ends.first.close();
+        };
+        const auto [sent, received] = co_await all_of(send(), read_everything(ends.second));
+        EXPECT_TRUE(received == "head" + bytes.substr(0, count));
+      }
+    }
   });
 }
 
