@@ -123,6 +123,7 @@ void sweep(const workload& work, saboteur::target kind) {
     if (survived == before) break;
   }
   std::printf("%ld failures survived\n", survived);
+  std::fflush(stdout);
   EXPECT_GT(survived, 3);
 }
 

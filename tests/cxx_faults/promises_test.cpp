@@ -202,8 +202,8 @@ FAULT(OwnDescriptors, AreNeverStandardOnesAndCloseOnExec) {
   const std::set<int> before = open_numbers();
   for (const int standard : {0, 1, 2}) close(standard);
 
-  loop own;
   buffered_reader reader(first.reader);
+  loop own;
   own.spawn([&, &sink = near]() -> task<> { (co_await copy(reader, sink)).value(); });
   std::string got;
   own.run(all_of(write_text(first.writer, bulk), read_into(far, got, bulk.size())));

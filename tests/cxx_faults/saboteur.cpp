@@ -150,6 +150,11 @@ void intercept_system_calls() {
   if (made < 0) skip("seccomp cannot hand calls to a supervisor here");
   listener = static_cast<int>(made);
   listener.notify_one();
+#ifdef EVLOOM_TEST_SANITIZED
+  // The leak checker would stop the supervisor, and then wait for its answer. The sweep counts
+  // blocks itself.
+  std::atexit([] { _exit(::testing::Test::HasFailure() ? 1 : 0); });
+#endif
 }
 
 void intercept_the_cores_allocations() {
