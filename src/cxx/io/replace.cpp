@@ -60,7 +60,8 @@ class replacement {
                          std::to_string(loop_clock::now().time_since_epoch().count()) + '-' +
                          std::to_string(tries) + ".tmp";
       result<file> made = co_await file::open(name, open_mode::create_new, permissions);
-      if (made) draft_path_ = std::move(name);
+      // Opening can fail after it has created the file.
+      if (made.error() != std::errc::file_exists) draft_path_ = std::move(name);
       if (made.error() != std::errc::file_exists || tries == most_tries) co_return made;
     }
   }
@@ -69,7 +70,7 @@ class replacement {
   const std::string& path_;
   // Empty, or with a slash at its end.
   std::string folder_path_;
-  // Empty unless the draft exists.
+  // Empty unless the draft may exist.
   std::string draft_path_;
 };
 

@@ -57,7 +57,10 @@ bool prepare_slow_file(descriptor_state& file) noexcept {
   constexpr off_t large_rewritten_bytes = 4 << 20;
   struct stat status {};
   if (::fstat(file.number, &status) != 0) return false;
-  if (status.st_nlink == 0) return status.st_size >= large_unlinked_bytes;
+  // Blocks count, because fallocate can reserve them past the end.
+  if (status.st_nlink == 0) {
+    return std::max<off_t>(status.st_size, status.st_blocks * 512) >= large_unlinked_bytes;
+  }
   if (!file.traits.emptied || status.st_size < large_rewritten_bytes) return false;
   if (may_hold_lock(file.number)) return false;
   const int plain = std::exchange(file.number, wrap_in_socket(file.number));

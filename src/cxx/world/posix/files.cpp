@@ -51,17 +51,18 @@ outcome posix_world::write_file(descriptor_state& file, const_buffer buffer,
   // Linux would ignore the offset (pwrite(2), BUGS).
   const int flags = ::fcntl(file.number, F_GETFL);
   if (flags >= 0 && (flags & O_APPEND) != 0) return -EINVAL;
-  return outcome_of(
-      ::pwrite(file.number, buffer.data(), buffer.size(), static_cast<off_t>(offset)));
+  return outcome_of(TEMP_FAILURE_RETRY(
+      ::pwrite(file.number, buffer.data(), buffer.size(), static_cast<off_t>(offset))));
 }
 
 outcome posix_world::truncate(descriptor_state& file, std::uint64_t size) noexcept {
   if (size > largest_offset) return -EFBIG;
-  return outcome_of(::ftruncate(file.number, static_cast<off_t>(size)));
+  return outcome_of(TEMP_FAILURE_RETRY(::ftruncate(file.number, static_cast<off_t>(size))));
 }
 
 outcome posix_world::sync(descriptor_state& file, sync_of what) noexcept {
-  return outcome_of(what == sync_of::data ? ::fdatasync(file.number) : ::fsync(file.number));
+  return outcome_of(
+      TEMP_FAILURE_RETRY(what == sync_of::data ? ::fdatasync(file.number) : ::fsync(file.number)));
 }
 
 outcome posix_world::copy_access(descriptor_state& file, const file_system::status& from) noexcept {

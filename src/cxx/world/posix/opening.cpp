@@ -40,7 +40,7 @@ opened posix_world::open_file(const std::string& path, open_mode mode, mode_t pe
   const int flags = flags_for(mode) | common_flags;
   outcome made = -EAGAIN;
   if (access == disk::may_wait) {
-    made = outcome_of(::open(path.c_str(), flags, permissions));
+    made = outcome_of(TEMP_FAILURE_RETRY(::open(path.c_str(), flags, permissions)));
   } else if (mode == open_mode::read) {
     made = open_cached(path, flags);
   }
@@ -70,7 +70,7 @@ opened posix_world::open_beneath(const descriptor_state& directory, const std::s
 }
 
 opened posix_world::open_directory(const std::string& path) noexcept {
-  const int number = ::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  const int number = TEMP_FAILURE_RETRY(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (number < 0) return system_error_code();
   return own_number(number, medium::file);
 }

@@ -20,7 +20,8 @@ outcome open_resolving(int directory, const std::string& path, int flags,
   open_how how{};
   how.flags = static_cast<std::uint64_t>(flags);
   how.resolve = resolve;
-  return outcome_of(::syscall(SYS_openat2, directory, path.c_str(), &how, sizeof how));
+  return outcome_of(
+      TEMP_FAILURE_RETRY(::syscall(SYS_openat2, directory, path.c_str(), &how, sizeof how)));
 }
 
 // Any other error may come from an old kernel or a sandbox, and so is left to the slow way.
@@ -51,7 +52,8 @@ class confined_walk {
       if (name == "." && !is_last) continue;
       entered_.reserve(entered_.size() + 1);
       const int wanted = is_last ? flags : O_PATH | O_DIRECTORY | O_CLOEXEC;
-      const outcome made = outcome_of(::openat(here(), name.c_str(), wanted | O_NOFOLLOW));
+      const outcome made =
+          outcome_of(TEMP_FAILURE_RETRY(::openat(here(), name.c_str(), wanted | O_NOFOLLOW)));
       if (made >= 0 && is_last) return made;
       if (made >= 0) {
         entered_.push_back(static_cast<int>(made));

@@ -45,7 +45,7 @@ result<file_system::status> posix_world::stat(const std::string& path, disk acce
 
 outcome posix_world::truncate(const std::string& path, std::uint64_t size) noexcept {
   if (size > largest_offset) return -EFBIG;
-  return outcome_of(::truncate(path.c_str(), static_cast<off_t>(size)));
+  return outcome_of(TEMP_FAILURE_RETRY(::truncate(path.c_str(), static_cast<off_t>(size))));
 }
 
 outcome posix_world::rename(const std::string& from, const std::string& to) noexcept {
