@@ -307,6 +307,23 @@ FAULT(Files, SharedBetweenReadersGiveEachByteOnce) {
   EXPECT_EQ(one.size() + two.size(), bytes.size());
 }
 
+FAULT(Files, StayOpenForThePoolWhenTheirOwnerClosesThem) {
+  const test::scratch_folder folder;
+  std::atomic<bool> released = false;
+  loop own({.pool_threads = 1});
+  file log = own.run(file::open(folder / "log", open_mode::write)).value();
+  const int number = log.native();
+  const timer_watcher closing(own, 2ms, [&] {
+    log.close();
+    EXPECT_GE(fcntl(number, F_GETFD), 0);
+    released = true;
+    released.notify_one();
+  });
+  const auto ended = own.run(all_of(in_thread([&] { released.wait(false); }), log.sync()));
+  EXPECT_EQ(name_of(get<1>(ended).error()), "<success>");
+  EXPECT_LT(fcntl(number, F_GETFD), 0);
+}
+
 // Holds a lease until it is told to break it, and then a little longer.
 pid_t hold_lease(const std::string& path) {
   const test::channel told = test::make_pipe();

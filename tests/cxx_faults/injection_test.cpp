@@ -4,6 +4,7 @@
 #include <evx.h>
 
 #include <algorithm>
+#include <evloom/file_system.hpp>
 #include <evloom/lowlevel.hpp>
 
 #include "kit.hpp"
@@ -26,9 +27,9 @@ bool is_explained(const std::exception_ptr& failure) {
     // pthread_create says EAGAIN for every shortage.
     if (code == std::errc::resource_unavailable_try_again && saboteur::injected(ENOMEM))
       return true;
-    // An interruption is never the user's business.
+    // An interruption is the user's business only in a checked close, which cannot be repeated.
     const bool passed_on = code == std::errc(code.value()) && saboteur::injected(code.value());
-    return passed_on && code != std::errc::interrupted;
+    return passed_on && (code != std::errc::interrupted || saboteur::has_struck_a_close());
   } catch (const std::bad_alloc&) {
     return saboteur::injected(ENOMEM);
   } catch (...) {
@@ -67,6 +68,7 @@ struct stage {
   // The file holds `bulk` at first.
   const std::string& file_path;
   const std::string& socket_path;
+  bool several_fail;
 };
 
 using workload = std::function<void(const stage&)>;
@@ -75,7 +77,7 @@ bool try_plan(const workload& work, const saboteur::plan& attempt, const props& 
   saboteur::arm(attempt);
   try {
     const auto own = persist([] { return std::make_unique<loop>(); });
-    work({*own, setting.bytes, setting.file_path, setting.socket_path});
+    work({*own, setting.bytes, setting.file_path, setting.socket_path, attempt.failures > 1});
   } catch (const std::exception& failure) {
     saboteur::disarm();
     ADD_FAILURE() << failure.what();
@@ -247,6 +249,29 @@ WORKLOAD(Files) {
   persist([&] { at.own.run(read_into(log, got, bytes.size())); });
   check(got == bytes);
   persist([&] { at.own.run(log.sync()).value(); });
+}
+
+WORKLOAD(FileSystem) {
+  const std::string folder =
+      persist([&] { return at.file_path.substr(0, at.file_path.rfind('/')); });
+  persist([&] { at.own.run(file_system::replace(at.file_path, "whole")).value(); });
+  persist([&] { at.own.run(file_system::truncate(at.file_path, 4)).value(); });
+  file log =
+      persist([&] { return at.own.run(file::open(at.file_path, open_mode::update)).value(); });
+  persist([&] { at.own.run(log.write_at(0, "W")).value(); });
+  persist([&] { at.own.run(log.truncate(3)).value(); });
+  persist([&] { at.own.run(log.sync_data()).value(); });
+  for (const auto& entry : persist([&] { return at.own.run(file_system::list(folder)).value(); })) {
+    if (entry.name == "file") continue;
+    // Only a second failure can keep a draft from being removed.
+    check(at.several_fail);
+    const truce tidying;
+    need(unlink((folder + '/' + entry.name).c_str()));
+  }
+  persist([&] {
+    file_system::cache files(at.own.run(file_system::directory::open(folder)).value());
+    check(at.own.run(files.open("file")).value().contents().value_or("Who") == "Who");
+  });
 }
 
 task<> relay(buffered_reader& from, byte_stream& to) { (co_await copy(from, to)).value(); }

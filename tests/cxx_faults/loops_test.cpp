@@ -84,6 +84,19 @@ FAULT(Loop, ThatIsAdoptedThrowsThroughEvRunAndGoesOn) {
   own.run(sleep_for(1ms));
 }
 
+FAULT(Loop, CurrentIsTheRunningOneAndElseTheNewest) {
+  loop older;
+  const loop newer;
+  const loop* seen = nullptr;
+  older.spawn([&]() -> task<> {
+    seen = &loop::current();
+    co_return;
+  });
+  older.run();
+  EXPECT_EQ(seen, &older);
+  EXPECT_EQ(&loop::current(), &newer);
+}
+
 FAULT(Loop, RefusesADescriptorThatAnotherLoopIsUsing) {
   loop first;
   loop second;

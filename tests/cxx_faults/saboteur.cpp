@@ -41,6 +41,7 @@ constexpr std::array calls{
     CALL(pwritev2, EINTR, ENOMEM), CALL(splice, ENOMEM, EINTR), CALL(sendfile, ENOMEM, EIO, EINTR),
     CALL(openat, EMFILE, ENOMEM, EINTR), CALL(newfstatat, ENOMEM), CALL(fstat, ENOMEM),
     CALL(statx, ENOMEM), CALL(fstatfs, ENOMEM), CALL(ftruncate, EINTR, EIO),
+    CALL(openat2, EMFILE, ENOMEM, EINTR), CALL(truncate, EINTR, EIO), CALL(getdents64, EIO),
     CALL(fsync, EIO, ENOSPC, EINTR), CALL(fdatasync, EIO, ENOSPC, EINTR),
     CALL(epoll_create1, EMFILE, ENOMEM), CALL(epoll_ctl, ENOMEM, ENOSPC), CALL(epoll_pwait, EINTR),
     CALL(ppoll, EINTR, ENOMEM), CALL(eventfd2, EMFILE), CALL(timerfd_create, EMFILE),
@@ -65,6 +66,7 @@ std::atomic<std::size_t> variant = 0;
 std::atomic<int> truces = 0;
 std::atomic<const char*> struck_name = nullptr;
 std::atomic<int> struck_error = 0;
+std::atomic<bool> struck_close = false;
 std::array<std::atomic<bool>, 256> injected_errors{};
 std::atomic<long> blocks = 0;
 
@@ -100,7 +102,7 @@ void answer(int listener) {
   if (is_ours(request) && can_fail(request.data) &&
       strikes(target::system_call, made.name, error)) {
     // Linux frees the number whatever close returns.
-    if (made.number == SYS_close) close(static_cast<int>(request.data.args[0]));
+    if (made.number == SYS_close) struck_close = close(static_cast<int>(request.data.args[0])) == 0;
     reply = {request.id, 0, -error, 0};
   }
   ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &reply);
@@ -169,6 +171,7 @@ void intercept_the_cores_allocations() {
 void arm(const plan& attempt) {
   for (std::atomic<bool>& each : injected_errors) each = false;
   struck_name = nullptr;
+  struck_close = false;
   armed_for = attempt.kind;
   variant = attempt.variant;
   successes_left = attempt.successes;
@@ -177,6 +180,7 @@ void arm(const plan& attempt) {
 
 void disarm() { failures_left = 0; }
 bool has_struck() { return struck_name != nullptr; }
+bool has_struck_a_close() { return struck_close; }
 bool injected(int error) { return error > 0 && error < 256 && injected_errors[error]; }
 long live_blocks() { return blocks; }
 

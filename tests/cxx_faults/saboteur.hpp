@@ -28,6 +28,7 @@ void disarm();
 bool has_struck();
 // Whether `error` is an errno value that was injected since `arm`.
 bool injected(int error);
+bool has_struck_a_close();
 std::string last_strike();
 long live_blocks();
 

@@ -97,6 +97,19 @@ FAULT(Slow, ConnectNeverReachesItself) {
   EXPECT_EQ(own.run(count_successes(holder.local_address().value(), 60'000)), 0);
 }
 
+FAULT(Connection, SendingAFileReportsAResetAsSuch) {
+  const test::scratch_folder folder;
+  test::append_to_file(folder / "bulk", pattern(100'000));
+  loop own;
+  file source = own.run(file::open(folder / "bulk")).value();
+  auto [near, far] = own.run(tcp_pair());
+  far.reset();
+  own.run(wait_readable(near.native())).value();
+  std::uint64_t offset = 0;
+  EXPECT_EQ(name_of(own.run(near.send_file(source, offset, 100'000)).error()), "<ECONNRESET>");
+  EXPECT_EQ(offset, 0U);
+}
+
 FAULT(Connection, WaitsForRoomAtAFullListener) {
   const test::scratch_folder folder;
   loop own;
@@ -156,6 +169,17 @@ FAULT(Listener, ClosesTheConnectionsThatItTookAhead) {
     const std::string end = own.run(read_text(each));
     EXPECT_TRUE(end == "<end>" || end == "<ECONNRESET>") << end;
   }
+}
+
+FAULT(Datagram, SendingReportsWhatTheKernelRefuses) {
+  loop own;
+  datagram_socket socket = bind_locally(own);
+  const address where = socket.local_address().value();
+  const std::string too_long(70'000, 'x');
+  const std::array<outgoing_datagram, 1> batch{{{too_long, where}}};
+  EXPECT_EQ(name_of(own.run(socket.send(too_long, where)).error()), "<EMSGSIZE>");
+  EXPECT_EQ(name_of(own.run(socket.send_batch(batch)).error()), "<EMSGSIZE>");
+  EXPECT_EQ(name_of(own.run(socket.send("fits", where)).error()), "<success>");
 }
 
 FAULT(Resolve, DoesNotBlameTheNameForALackOfDescriptors) {

@@ -59,6 +59,7 @@ FAULT(Cancelled, ATaskReleasesItsLocalsForItsSiblingsAndItsOwnCleanup) {
 }
 
 task<> use_handles(scope& tasks) {
+  co_await tasks.join();
   const scope::handle stuck = tasks.spawn_with_handle(forever);
   const scope::handle brief = tasks.spawn_with_handle([] { return sleep_for(1s); });
   const scope::handle unstarted = tasks.spawn_with_handle(fail_after, 0s, "it started");
