@@ -78,10 +78,10 @@ TEST_F(order, asyncs_by_roster_then_signals_by_number_precede_check) {
 TEST_F(order, at_the_top_priority_wake_ups_come_between_timers_and_io) {
   const channel pipe = make_pipe();
   pipe.put();
-  async_watcher early(loop, {"early", 2}), late(loop, {"late", 2});
-  io_watcher io(loop, pipe.reader, EV_READ, {"io", 2});
-  timer_watcher timer(loop, overdue, 0, {"timer", 2});
-  check_watcher check(loop, {"check", 2});
+  async_watcher early(loop, {"early", EV_MAXPRI}), late(loop, {"late", EV_MAXPRI});
+  io_watcher io(loop, pipe.reader, EV_READ, {"io", EV_MAXPRI});
+  timer_watcher timer(loop, overdue, 0, {"timer", EV_MAXPRI});
+  check_watcher check(loop, {"check", EV_MAXPRI});
   timer.action = [&] { ev_async_send(loop, &late); };
   ev_async_send(loop, &early);
   EXPECT_EQ(step(loop), "check timer early late io");

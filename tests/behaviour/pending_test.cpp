@@ -12,7 +12,7 @@ using pending = with_loop;
 
 template <class Watcher, class... Arguments>
 void expect_common_rules(const char* type, const test_loop& loop, const Arguments&... arguments) {
-  Watcher watcher(loop, arguments..., {.priority = 9, .started = false});
+  Watcher watcher(loop, arguments..., {.priority = EV_MAXPRI + 7, .started = false});
   const auto expect = [type](bool holds, const char* rule) {
     EXPECT_TRUE(holds) << type << ": " << rule;
   };
@@ -56,7 +56,7 @@ TEST_F(pending, every_type_follows_the_same_rules) {
 }
 
 TEST_F(pending, starting_clamps_a_low_priority) {
-  check_watcher check(loop, {.priority = -9});
+  check_watcher check(loop, {.priority = EV_MINPRI - 7});
   EXPECT_EQ(ev_priority(&check), EV_MINPRI);
 }
 
