@@ -51,6 +51,7 @@ endfunction()
 
 tls_engine_test(sockets tls_tests --gtest_filter=sockets.*)
 tls_engine_test(interop ${python} ${CMAKE_CURRENT_SOURCE_DIR}/interop_test.py $<TARGET_FILE:tls_peer>)
-if(TARGET fetch)
+# fetch needs the same parser as httpd. Asking for fetch itself would hide the loss of its target.
+if(TARGET httpd)
   tls_engine_test(fetch ${python} ${CMAKE_CURRENT_SOURCE_DIR}/fetch_test.py $<TARGET_FILE:fetch>)
 endif()
