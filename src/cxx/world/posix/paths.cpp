@@ -27,6 +27,13 @@ file_system::type type_in(DIR* listing, const dirent& listed) noexcept {
   return type_of(found.st_mode);
 }
 
+DIR* open_listing(const std::string& path) noexcept {
+  for (;;) {
+    DIR* const made = ::opendir(path.c_str());
+    if (made != nullptr || errno != EINTR) return made;
+  }
+}
+
 }  // namespace
 
 result<file_system::status> posix_world::stat(const std::string& path, disk access) noexcept {
@@ -61,7 +68,7 @@ outcome posix_world::make_directory(const std::string& path, mode_t permissions)
 }
 
 result<std::vector<file_system::entry>> posix_world::list(const std::string& path) {
-  const std::unique_ptr<DIR, listing_closer> listing(::opendir(path.c_str()));
+  const std::unique_ptr<DIR, listing_closer> listing(open_listing(path));
   if (listing == nullptr) return system_error_code();
   std::vector<file_system::entry> entries;
   for (;;) {
