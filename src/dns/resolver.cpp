@@ -86,7 +86,9 @@ class lookup {
         &channel_, &options, ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_SOCK_STATE_CB);
     if (status != ARES_SUCCESS || wanted.servers.empty()) return status;
     std::string list;
-    for (const address& each : wanted.servers) list += (list.empty() ? "" : ",") + each.to_string();
+    for (const address& each : wanted.servers) {
+      list.append(list.empty() ? "" : ",").append(each.to_string());
+    }
     return ares_set_servers_ports_csv(channel_, list.c_str());
   }
 
