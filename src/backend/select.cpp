@@ -53,13 +53,14 @@ class select_poller final : public poller {
       wanted_[set][index] &= ~bit;
       if (wanted & event_of[set]) wanted_[set][index] |= bit;
     }
-    if (wanted & EVX_URGENT) sets_in_use_ = set_count;
+    if (wanted & EVX_URGENT) has_urgent_ = true;
     return 0;
   }
 
   int wait(double timeout) override {
     fd_set* sets[set_count] = {};
-    for (int set = 0; set < sets_in_use_ && words_; ++set) {
+    const int sets_in_use = has_urgent_ ? set_count : urgent;
+    for (int set = 0; set < sets_in_use && words_; ++set) {
       memcpy(found_[set].begin(), wanted_[set].begin(), words_ * sizeof(word));
       sets[set] = reinterpret_cast<fd_set*>(found_[set].begin());
     }
@@ -127,7 +128,7 @@ class select_poller final : public poller {
   sys::array<word> wanted_[set_count];
   sys::array<word> found_[set_count];
   // The kernel is spared the last set until something asks for urgent data.
-  int sets_in_use_ = urgent;
+  bool has_urgent_ = false;
   uint32_t words_ = 0;
   bool some_are_closed_ = false;
 };
