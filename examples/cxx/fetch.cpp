@@ -22,9 +22,26 @@ struct location {
   std::string target;
 };
 
+// A request line may hold only ASCII.
+std::string percent_encoded(std::string_view target) {
+  constexpr std::string_view digits = "0123456789ABCDEF";
+  std::string encoded;
+  for (const char letter : target) {
+    const auto byte = static_cast<unsigned char>(letter);
+    if (byte < 0x80) {
+      encoded += letter;
+    } else {
+      encoded += {'%', digits[byte / 16], digits[byte % 16]};
+    }
+  }
+  return encoded;
+}
+
 location parse_url(const std::string& text) {
   const std::size_t first = std::min(text.find_first_not_of(" \t\r\n"), text.size());
-  const std::string url = text.substr(first, text.find_last_not_of(" \t\r\n") + 1 - first);
+  std::string url = text.substr(first, text.find_last_not_of(" \t\r\n") + 1 - first);
+  // A fragment is never sent, and the parser refuses one straight after the host.
+  url = url.substr(0, url.find('#'));
   http_parser_url parts{};
   const bool valid = http_parser_parse_url(url.data(), url.size(), 0, &parts) == 0;
   const auto part = [&](http_parser_url_fields field) {
@@ -43,15 +60,15 @@ location parse_url(const std::string& text) {
 
   const std::string name = part(UF_HOST), port = part(UF_PORT), query = part(UF_QUERY);
   const std::string host = name.find(':') == std::string::npos ? name : '[' + name + ']';
+  const std::string path = part(UF_PATH).empty() ? "/" : part(UF_PATH);
   const bool secure = scheme == "https";
-  return {
-      .secure = secure,
-      .host = host,
-      .authority = port.empty() ? host : host + ':' + port,
-      .port = !port.empty() ? port
-              : secure      ? "443"
-                            : "80",
-      .target = (part(UF_PATH).empty() ? "/" : part(UF_PATH)) + (query.empty() ? "" : '?' + query)};
+  return {.secure = secure,
+          .host = host,
+          .authority = port.empty() ? host : host + ':' + port,
+          .port = !port.empty() ? port
+                  : secure      ? "443"
+                                : "80",
+          .target = percent_encoded(query.empty() ? path : path + '?' + query)};
 }
 
 struct response {

@@ -65,7 +65,14 @@ class Fetch(Case):
             self.assertEqual(done.stdout, b"")
 
     def test_the_request_follows_the_url(self):
-        for rest, target in (("", "/"), ("?a=b#c", "/?a=b"), ("/A%20b/?c \n", "/A%20b/?c")):
+        for rest, target in (
+            ("", "/"),
+            ("?a=b#c", "/?a=b"),
+            ("#top", "/"),
+            ("/a#b c", "/a"),
+            ("/A%20b/?c \n", "/A%20b/?c"),
+            ("/é?ü", "/%C3%A9?%C3%BC"),
+        ):
             port = self.serve(lambda request: OK + b"\r\n" + request, server_context())
             done = run(FETCH, f" HTTPS://LocalHost:{port}{rest}", "ca.pem")
             head = f"GET {target} HTTP/1.1\r\nHost: LocalHost:{port}\r\n"
