@@ -87,8 +87,9 @@ class ring_engine final : public io_engine {
  private:
   enum class stage : std::uint8_t { unopened, open, absent };
 
-  // A completion's tag is a ticket, this, or poll_tag plus the poll's generation.
-  static constexpr std::uint64_t ignored_tag = std::uint64_t{1} << 32;
+  // A completion's tag is a ticket, cancel_tag plus the low half of the tag that was cancelled, or
+  // poll_tag plus the poll's generation.
+  static constexpr std::uint64_t cancel_tag = std::uint64_t{1} << 32;
   static constexpr std::uint64_t poll_tag = std::uint64_t{2} << 32;
 
   // The ring is made on first use.
@@ -105,9 +106,16 @@ class ring_engine final : public io_engine {
     io_uring_sqe* const entry = ring_.is_usable() ? ring_.next_entry() : nullptr;
     if (entry == nullptr) return false;
     io_uring_prep_cancel64(entry, tag, 0);
-    entry->user_data = ignored_tag;
+    entry->user_data = cancel_tag + static_cast<std::uint32_t>(tag);
     ++cancels_in_flight_;
     return true;
+  }
+
+  // The kernel cannot find a request between a wake-up and its next try, and if that try finds
+  // nothing, the request goes back to waiting.
+  void cancel_again(std::uint32_t ticket) noexcept {
+    const io_request* const request = tickets_.find(ticket);
+    if (request != nullptr && unwanted(*request) && !cancel(ticket)) owes_cancels_ = true;
   }
 
   bool wants_feeder(const io_request& request) noexcept {
@@ -167,7 +175,7 @@ class ring_engine final : public io_engine {
 
   const io_request* upcoming(unsigned distance) const noexcept {
     const std::optional<std::uint64_t> tag = ring_.peek(distance);
-    return tag && *tag < ignored_tag ? &tickets_[static_cast<std::uint32_t>(*tag)] : nullptr;
+    return tag && *tag < cancel_tag ? &tickets_[static_cast<std::uint32_t>(*tag)] : nullptr;
   }
 
   // The kernel's work on a batch pushes the tasks out of the processor's cache. Each step here
@@ -201,11 +209,12 @@ class ring_engine final : public io_engine {
       const std::optional<ring::completion> answer = ring_.take();
       if (!answer) break;
       prefetch();
-      if (answer->tag < ignored_tag) {
+      if (answer->tag < cancel_tag) {
         parts_.ready->take_turn(
             [&] { complete(static_cast<std::uint32_t>(answer->tag), *answer); });
-      } else if (answer->tag == ignored_tag) {
+      } else if (answer->tag < poll_tag) {
         --cancels_in_flight_;
+        if (answer->outcome == -ENOENT) cancel_again(static_cast<std::uint32_t>(answer->tag));
       } else if (answer->tag == poll_tag + poll_generation_) {
         polling_ = false;
       }

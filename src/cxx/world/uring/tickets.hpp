@@ -35,6 +35,11 @@ class ticket_book {
 
   io_request& operator[](std::uint32_t ticket) const noexcept { return *requests_[ticket]; }
 
+  // Null if the ticket is not in use.
+  io_request* find(std::uint32_t ticket) const noexcept {
+    return ticket < requests_.size() ? requests_[ticket] : nullptr;
+  }
+
   io_request& redeem(std::uint32_t ticket) noexcept {
     unused_.push_back(ticket);
     return *std::exchange(requests_[ticket], nullptr);
