@@ -84,7 +84,7 @@ class assembly final : public detail::loop_parts {
   assembly(const assembly&) = delete;
   assembly& operator=(const assembly&) = delete;
 
-  ~assembly() {
+  void wind_up() noexcept {
     // A cleanup watcher may spawn a task, and a task may make a watcher.
     for (runs_.end_spawned(); !residents.alone(); runs_.end_spawned()) {
       auto* each = static_cast<detail::resident*>(residents.after());
@@ -116,8 +116,12 @@ loop::loop(struct ev_loop* adopted, const loop_options& options)
     : parts_(new assembly(*this, require(adopted), options)) {}
 
 loop::~loop() {
+  auto* const whole = static_cast<assembly*>(parts_);
   // Its tasks could never end, so like any thread's locals at exit they are left as they are.
-  if (!static_cast<assembly*>(parts_)->is_in_use()) delete static_cast<assembly*>(parts_);
+  if (whole->is_in_use()) return;
+  whole->wind_up();
+  // After `exit` in a watcher's callback, the engine still has the requests of run's operation.
+  if (!whole->runs->is_inside_run_to_end()) delete whole;
 }
 
 loop& loop::current() {

@@ -210,16 +210,32 @@ FAULT(Spinning, NotOverADatagramSocketThatWasShutDown) {
   own.run();
 }
 
-FAULT(Spinning, NotOverATcpErrorQueue) {
-  const std::string bulk = pattern(600'000);
-  loop own;
-  auto [near, far] = own.run(tcp_pair());
-  set_option(near.native(), SOL_SOCKET, SO_SNDBUF, 65536);
+// The socket then polls as failed, though it has nothing to read.
+void fill_error_queue(loop& own, connection& near, connection& far) {
   set_option(
       near.native(), SOL_SOCKET, SO_TIMESTAMPING,
       SOF_TIMESTAMPING_TX_SOFTWARE | SOF_TIMESTAMPING_SOFTWARE | SOF_TIMESTAMPING_OPT_TSONLY);
   own.run(write_text(near, "stamped"));
   EXPECT_EQ(own.run(read_text(far)), "stamped");
+}
+
+FAULT(Cancelling, ReachesAReadThatTheKernelIsTryingAgain) {
+  loop own;
+  auto [near, far] = own.run(tcp_pair());
+  fill_error_queue(own, near, far);
+  for (unsigned delay = 0; delay < 6; ++delay) {
+    EXPECT_FALSE(std::get<0>(own.run(any_of(read_text(near), yields(delay)))));
+  }
+  put(far.native(), "reply");
+  EXPECT_EQ(own.run(read_text(near)), "reply");
+}
+
+FAULT(Spinning, NotOverATcpErrorQueue) {
+  const std::string bulk = pattern(600'000);
+  loop own;
+  auto [near, far] = own.run(tcp_pair());
+  set_option(near.native(), SOL_SOCKET, SO_SNDBUF, 65536);
+  fill_error_queue(own, near, far);
 
   std::string reply;
   own.spawn(read_into, std::ref(near), std::ref(reply), 5);
@@ -332,6 +348,12 @@ task<> read_for_ever() {
   co_await read_text(ends.first);
 }
 
+task<> quit_in_a_callback_while_reading() {
+  auto ends = make_connection_pair().value();
+  timer_watcher soon(loop::current(), 1ms, quit);
+  for (;;) (void)co_await with_timeout(1h, read_text(ends.first));
+}
+
 loop& static_loop() {
   static loop made;
   return made;
@@ -344,8 +366,9 @@ loop& thread_local_loop() {
 
 FAULT(Exit, EndsTheProgramFromAnywhereThoughTheLoopIsStatic) {
   int number = 0;
-  for (const auto leave : {sleep_then_quit, quit_in_a_callback, quit_in_a_shield, quit_on_the_pool,
-                           quit_in_a_team, quit_while_the_pool_is_stuck}) {
+  for (const auto leave :
+       {sleep_then_quit, quit_in_a_callback, quit_in_a_shield, quit_on_the_pool, quit_in_a_team,
+        quit_while_the_pool_is_stuck, quit_in_a_callback_while_reading}) {
     for (const auto storage : {static_loop, thread_local_loop}) {
       for (const bool spawned : {true, false}) {
         const auto program = [&] {

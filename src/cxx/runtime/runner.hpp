@@ -23,6 +23,7 @@ class runner {
   // Ends the run that is in progress as a deadlock. False if there is none.
   bool give_up() noexcept;
   bool is_running() const noexcept { return run_depth_ != 0; }
+  bool is_inside_run_to_end() const noexcept { return root_ != nullptr; }
   std::string dump() const;
 
  private:
