@@ -376,5 +376,22 @@ FAULT(FromAwaiter, TakesEveryFormOfAwaitable) {
   run(lowlevel::from_awaiter(with_member_operator{}));
 }
 
+FAULT(FromCallback, IsAskedToStopIfItsBeginningCancelsTheTask) {
+  lowlevel::completion<> pending(nullptr);
+  int stops = 0;
+  run(with_scope([&](scope& tasks) -> task<> {
+    const auto begin = [&](lowlevel::completion<> done) {
+      pending = std::move(done);
+      tasks.cancel();
+      return [&] {
+        ++stops;
+        pending.drop();
+      };
+    };
+    co_await lowlevel::from_callback(begin);
+  }));
+  EXPECT_EQ(stops, 1);
+}
+
 }  // namespace
 }  // namespace evloom

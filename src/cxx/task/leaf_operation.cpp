@@ -5,6 +5,9 @@
 namespace evloom::detail {
 
 phase leaf_operation::on_start() noexcept {
+  // `start` may cancel its own task, and must not be interrupted by `cancel`.
+  const cancellation earlier = pressure;
+  told_to_cancel_ = true;
   try {
     start();
   } catch (...) {
@@ -12,8 +15,11 @@ phase leaf_operation::on_start() noexcept {
     add_failure(std::current_exception());
     return phase::failed;
   }
+  told_to_cancel_ = false;
   // Another thread may be writing the outcome just now.
-  if (route_ != route::start_returns) return phase::running;
+  const bool ends_by_mail = route_ != route::start_returns;
+  if (pressure != earlier && (ends_by_mail || outcome_ == phase::running)) on_cancel();
+  if (ends_by_mail) return phase::running;
   route_ = route::queue;
   return outcome_;
 }
