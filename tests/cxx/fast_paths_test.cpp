@@ -125,6 +125,8 @@ TEST(ReadAhead, ClosingReachesThePeerAndLetsTheLoopEnd) {
     auto ends = make_connection_pair().value();
     own.run(warm_up(ends.first, ends.second));
     ends.first.close();
+    char unused = 0;
+    EXPECT_EQ(recv(ends.second.native(), &unused, 1, MSG_DONTWAIT), 0);
     own.run();
     EXPECT_EQ(own.run(read_everything(ends.second)), "");
   }

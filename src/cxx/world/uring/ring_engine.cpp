@@ -73,8 +73,9 @@ class ring_engine final : public io_engine {
     descriptor_state& state = *request.target;
     if (!cancel(state.ticket[state.line_of(request)])) {
       owes_cancels_ = true;
-    } else if (state.closed && state.kind == medium::listener) {
-      // The request holds the socket open, and its address must be free when close returns.
+    } else if (state.closed && (state.kind == medium::listener || &request == state.feeder())) {
+      // The request holds the socket open. A listener's address must be free when close returns,
+      // and no task waits for a feeder, so the loop may not poll again.
       ring_.submit_and_wait(0, tickets_.count());
       if (state.number >= 0) state.home->close(state);
     }
