@@ -230,6 +230,16 @@ FAULT(Cancelling, ReachesAReadThatTheKernelIsTryingAgain) {
   EXPECT_EQ(own.run(read_text(near)), "reply");
 }
 
+FAULT(Spinning, IsAvoidedWithoutStallingAWriteOfManyBuffers) {
+  loop own;
+  auto [near, far] = own.run(tcp_pair());
+  fill_error_queue(own, near, far);
+  set_option(near.native(), SOL_SOCKET, SO_TIMESTAMPING, 0);
+  EXPECT_EQ(own.run(with_timeout(5ms, read_text(near))).error(), errc::timed_out);
+  const std::vector<const_buffer> parts(5000, const_buffer("a"));
+  EXPECT_TRUE(own.run(with_timeout(5s, near.write_all(parts))));
+}
+
 FAULT(Spinning, NotOverATcpErrorQueue) {
   const std::string bulk = pattern(600'000);
   loop own;

@@ -66,8 +66,11 @@ int avoid_spinning(posix_extras& extras) noexcept {
 
 // True if the request needs nothing more.
 bool serve(io_request& head, posix_extras& extras) noexcept {
-  const outcome made = head.call();
-  if (made != -EAGAIN) return made != -EINTR && head.account(made);
+  for (outcome made = head.call(); made != -EAGAIN; made = head.call()) {
+    if (made != -EINTR && head.account(made)) return true;
+    // A further edge is certain only after EAGAIN.
+    if (extras.edges == nullptr) return false;
+  }
   const int error = avoid_spinning(extras);
   return error != 0 && head.account(-error);
 }
@@ -95,7 +98,6 @@ void on_ready(struct ev_loop* loop, ev_io* watcher, int events) noexcept {
 
 bool should_try_first(io_request& request, bool overdue) noexcept {
   descriptor_state& state = *request.target;
-  if (is_edge_triggered(state)) return true;
   if (request.kind == io_kind::until_readable) return false;
   if (!request.is_read()) return true;
   if (overdue || state.more_to_read) return true;
@@ -115,7 +117,9 @@ bool readiness_engine::submit(io_request& request, bool overdue) noexcept {
   if (request.reads() ? state.traits.never_readable : state.traits.never_writable) {
     return request.account(-EBADF);
   }
-  if (should_try_first(request, overdue)) {
+  if (is_edge_triggered(state)) {
+    if (serve(request, *posix_extras::existing(state))) return true;
+  } else if (should_try_first(request, overdue)) {
     if (attempt(request)) return true;
     if (request.reads()) {
       state.reads_to_delay = reads_to_delay_after_a_miss;
