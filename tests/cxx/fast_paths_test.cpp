@@ -152,6 +152,20 @@ TEST(Engine, ALoopThatWasUnusedAtAForkGetsItsRingInTheChild) {
   }));
 }
 
+TEST(AcceptAhead, GoesOnInAForkedChild) {
+  loop own;
+  listener door = own.run(listen("127.0.0.1:0")).value();
+  door.accept_ahead();
+  const auto times_out = [&] {
+    EXPECT_EQ(own.run(with_timeout(5ms, door.accept())).error(), errc::timed_out);
+  };
+  times_out();
+  EXPECT_TRUE(test::run_in_child([&] {
+    ev_loop_fork(own.native());
+    times_out();
+  }));
+}
+
 TEST(AcceptAhead, GivesEachConnectionOnceAndClosesTheRest) {
   constexpr int count = 100;
   const int before = open_descriptors();

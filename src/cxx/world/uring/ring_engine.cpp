@@ -257,7 +257,8 @@ class ring_engine final : public io_engine {
       tickets_.for_each([this](std::uint32_t ticket, io_request& request) {
         tickets_.redeem(ticket);
         if (feeder* const standing = feeder::as_feeder(request)) {
-          standing->target->ahead->add_error(ring_.error());
+          // A stream may now have a gap, but a listener can go on.
+          if (standing->is_read()) standing->target->ahead->add_error(ring_.error());
           return standing->retire();
         }
         request.place = io_place::nowhere;
