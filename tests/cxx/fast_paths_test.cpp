@@ -166,6 +166,23 @@ TEST(AcceptAhead, GoesOnInAForkedChild) {
   }));
 }
 
+TEST(Listener, OfAKilledProcessLeavesItsAddressFreeAtOnce) {
+  for (int round = 0; round < 5; ++round) {
+    listener door = run(listen("127.0.0.1:0")).value();
+    const address where = *door.local_address();
+    const pid_t server = test::spawn([&] {
+      const auto die = []() -> task<> {
+        co_await yields(3);
+        raise(SIGKILL);
+      };
+      run(any_of(door.accept(), die()));
+    });
+    door.close();
+    test::wait_for(server);
+    EXPECT_TRUE(run(listen(where)));
+  }
+}
+
 TEST(AcceptAhead, GivesEachConnectionOnceAndClosesTheRest) {
   constexpr int count = 100;
   const int before = open_descriptors();

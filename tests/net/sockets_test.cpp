@@ -1,4 +1,4 @@
-// Socket options, and binding.
+// Socket options.
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
@@ -130,19 +130,6 @@ TEST_F(Options, AnAdoptedIpv6OnlyListenerStaysSoWhenSplit) {
   for (const listener& each : listener::adopt(dup(made.native())).value().split(2).value()) {
     EXPECT_TRUE(each.get_option(option::ipv6_only).value());
   }
-}
-
-class Listening : public on_loop {};
-
-TEST_F(Listening, WaitsForAnAddressThatIsAboutToBeFreed) {
-  listener dying = must(listen("127.0.0.1:0"));
-  const address where = address_of(dying);
-  EXPECT_EQ(await(listen(where)).error(), std::errc::address_in_use);
-  const auto close_soon = [&]() -> task<> {
-    co_await sleep_for(2ms);
-    dying.close();
-  };
-  EXPECT_TRUE(std::get<0>(must(all_of(listen(where.to_string()), close_soon()))));
 }
 
 }  // namespace

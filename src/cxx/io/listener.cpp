@@ -130,25 +130,17 @@ result<void> listener::set_option(const socket_option::setting& wanted) {
   return done;
 }
 
-// The ring of a process that was killed outlives it by some milliseconds, and keeps its listener
-// open. So a server that is restarted at once finds its own address in use.
 task<result<listener>> listen(address where, listen_options options) {
-  constexpr int most_pauses = 8;
-  const auto settings = detail::option_access::unpack(options.options);
-  detail::back_off pause;
-  for (int pauses = 0;; ++pauses) {
-    result<listener> made = listen_now(where, options, settings);
-    if (made.error() != std::errc::address_in_use || pauses == most_pauses) co_return made;
-    co_await pause.wait();
-  }
+  co_return listen_now(where, options, detail::option_access::unpack(options.options));
 }
 
 task<result<listener>> listen(std::string where, listen_options options) {
   const result<std::vector<address>> found = co_await detail::resolve_local(std::move(where));
   if (!found) co_return found.error();
+  const auto settings = detail::option_access::unpack(options.options);
   result<listener> made = std::errc::address_not_available;
   for (const address& each : *found) {
-    if (detail::is_absent_here(made.error())) made = co_await listen(each, options);
+    if (detail::is_absent_here(made.error())) made = listen_now(each, options, settings);
   }
   co_return made;
 }

@@ -44,7 +44,10 @@ class ring_engine final : public io_engine {
 
   bool submit(io_request& request, bool overdue) noexcept override {
     descriptor_state& state = *request.target;
-    const bool suits = state.kind == medium::socket || state.kind == medium::listener;
+    // The ring of a process that was killed outlives it by some milliseconds, and would keep a
+    // listener's address from the restarted server. So that needs consent.
+    const bool suits =
+        state.kind == medium::socket || (state.kind == medium::listener && state.takes_ahead);
     if (!suits || !is_usable()) return fallback_->submit(request, overdue);
     if ((overdue && request.kind != io_kind::until_readable) ||
         entry_writer::should_try_first(request)) {
