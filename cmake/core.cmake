@@ -10,7 +10,7 @@ file(GLOB_RECURSE evloom_core_sources CONFIGURE_DEPENDS
   ${PROJECT_SOURCE_DIR}/src/sys/*.cpp ${PROJECT_SOURCE_DIR}/src/backend/*.cpp
   ${PROJECT_SOURCE_DIR}/src/core/*.cpp ${PROJECT_SOURCE_DIR}/src/abi/*.cpp)
 
-option(EVLOOM_UNITY "Compile the core as one translation unit, so that fast paths are inlined" ON)
+option(EVLOOM_UNITY "Compile sources together, so that fast paths are inlined" ON)
 mark_as_advanced(EVLOOM_UNITY)
 if(EVLOOM_UNITY)
   # The event_* names collide with libevent's, so they stay an archive member of their own.

@@ -16,7 +16,10 @@ target_link_libraries(evloom PUBLIC evloom::ev Threads::Threads)
 target_compile_options(evloom PRIVATE -fno-semantic-interposition -fno-strict-aliasing)
 target_link_options(evloom PRIVATE
   LINKER:-Bsymbolic-functions LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-# Every source file needs the same standard headers, and parsing them is most of the build.
+# Every source file needs the same headers and templates, and those are most of the build.
+set_target_properties(evloom PROPERTIES UNITY_BUILD ${EVLOOM_UNITY} UNITY_BUILD_BATCH_SIZE 20)
+# g++ takes a source that is included for a header, where a lambda in a frame would be a mistake.
+target_compile_options(evloom PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 target_precompile_headers(evloom PRIVATE
   <algorithm> <atomic> <chrono> <condition_variable> <coroutine> <functional> <memory> <mutex>
   <optional> <span> <string> <system_error> <thread> <vector>)

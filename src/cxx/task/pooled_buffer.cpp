@@ -54,27 +54,27 @@ class buffer_cache {
   std::size_t kept_bytes_ = 0;
 };
 
-__attribute__((tls_model("initial-exec"))) constinit thread_local buffer_cache* cache = nullptr;
+__attribute__((tls_model("initial-exec"))) constinit thread_local buffer_cache* buffers = nullptr;
 
 }  // namespace
 
 void detail::start_caching_buffers() noexcept {
-  if (may_reuse_memory()) cache = new (std::nothrow) buffer_cache;
+  if (may_reuse_memory()) buffers = new (std::nothrow) buffer_cache;
 }
 
-void detail::stop_caching_buffers() noexcept { delete std::exchange(cache, nullptr); }
+void detail::stop_caching_buffers() noexcept { delete std::exchange(buffers, nullptr); }
 
 lowlevel::pooled_buffer::pooled_buffer(std::size_t least_size) : size_(least_size) {
   void* bytes = nullptr;
   if (least_size <= largest_kept_bytes) {
     size_ = std::bit_ceil(std::max(least_size, smallest_bytes));
-    if (cache != nullptr) bytes = cache->take(size_);
+    if (buffers != nullptr) bytes = buffers->take(size_);
   }
   data_ = static_cast<std::byte*>(bytes != nullptr ? bytes : ::operator new(size_));
 }
 
 void lowlevel::pooled_buffer::give_back() noexcept {
-  if (cache == nullptr || !cache->keep(data_, size_)) ::operator delete(data_);
+  if (buffers == nullptr || !buffers->keep(data_, size_)) ::operator delete(data_);
   data_ = nullptr;
   size_ = 0;
 }

@@ -13,7 +13,7 @@
 namespace evloom::detail {
 namespace {
 
-constexpr int socket_flags = MSG_DONTWAIT | MSG_NOSIGNAL;
+constexpr int transfer_flags = MSG_DONTWAIT | MSG_NOSIGNAL;
 
 bool has_hung_up(int terminal) noexcept { return (events_on(terminal, 0) & POLLHUP) != 0; }
 
@@ -50,7 +50,7 @@ outcome write_vector(descriptor_state& state, std::span<iovec> parts, std::size_
       msghdr message{};
       message.msg_iov = parts.data();
       message.msg_iovlen = parts.size();
-      return outcome_of(::sendmsg(state.number, &message, socket_flags));
+      return outcome_of(::sendmsg(state.number, &message, transfer_flags));
     }
   }
 }
@@ -72,7 +72,7 @@ outcome posix_world::write(descriptor_state& state, std::span<const const_buffer
                            std::size_t skipped) noexcept {
   if (state.kind == medium::socket && parts.size() == 1) {
     return outcome_of(
-        ::send(state.number, parts[0].data() + skipped, parts[0].size() - skipped, socket_flags));
+        ::send(state.number, parts[0].data() + skipped, parts[0].size() - skipped, transfer_flags));
   }
   std::array<iovec, IOV_MAX> vector;
   std::size_t count = 0;
