@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <evloom/evloom.hpp>
+#include <evloom/streams.hpp>
 #include <evloom/tls.hpp>
 
 using namespace evloom;

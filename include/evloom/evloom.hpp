@@ -1,4 +1,5 @@
-// The whole of evloom's C++ API. Each header below also stands alone.
+// Most of evloom's C++ API. Each header below also stands alone. streams.hpp, file_system.hpp,
+// serving.hpp, tls.hpp and dns.hpp are left out, because programs use those words for their own.
 #pragma once
 
 #include "evloom/address.hpp"
@@ -6,7 +7,6 @@
 #include "evloom/channel.hpp"
 #include "evloom/compose.hpp"
 #include "evloom/file.hpp"
-#include "evloom/file_system.hpp"
 #include "evloom/loop.hpp"
 #include "evloom/lowlevel.hpp"
 #include "evloom/net.hpp"
@@ -17,7 +17,6 @@
 #include "evloom/socket_activation.hpp"
 #include "evloom/socket_option.hpp"
 #include "evloom/stream.hpp"
-#include "evloom/streams.hpp"
 #include "evloom/sync.hpp"
 #include "evloom/task.hpp"
 #include "evloom/threads.hpp"

@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <evloom/stream_laws.hpp>
+#include <evloom/streams.hpp>
 
 #include "cxx/helpers.hpp"
 #include "streams/memory_stream.hpp"

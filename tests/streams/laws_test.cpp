@@ -1,4 +1,6 @@
 // Our streams keep the laws, and the checker catches streams that do not.
+#include <evloom/streams.hpp>
+
 #include "streams/helpers.hpp"
 
 namespace evloom {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 #include <evloom/evloom.hpp>
+#include <evloom/streams.hpp>
 #include <string>
 
 namespace evloom {

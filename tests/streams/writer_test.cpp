@@ -1,3 +1,5 @@
+#include <evloom/streams.hpp>
+
 #include "streams/helpers.hpp"
 
 namespace evloom {

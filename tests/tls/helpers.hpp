@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdlib>
+#include <evloom/streams.hpp>
 #include <evloom/tls.hpp>
 
 #include "streams/helpers.hpp"

@@ -1,5 +1,6 @@
 // Serves the files under a folder over HTTP/1.1, with one loop on each core.
 #include <csignal>
+#include <evloom/file_system.hpp>
 
 #include "common.hpp"
 #include "httpd/site.hpp"

@@ -1,6 +1,7 @@
 #include "httpd/site.hpp"
 
 #include <algorithm>
+#include <evloom/file_system.hpp>
 
 #include "httpd/request.hpp"
 #include "httpd/response.hpp"
