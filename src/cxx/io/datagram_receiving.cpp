@@ -9,8 +9,8 @@ namespace detail {
 namespace {
 
 // No UDP packet is larger, joined or not.
-constexpr std::size_t largest_run_bytes = std::size_t{64} << 10;
-constexpr std::size_t largest_batch = 64;
+constexpr std::size_t run_room_bytes = std::size_t{64} << 10;
+constexpr std::size_t most_at_once = 64;
 
 // Takes the first datagram off a run, whose buffer then begins at the second.
 const_buffer take_first(datagram_run& run) noexcept {
@@ -28,7 +28,7 @@ class datagram_intake {
   // Throws std::bad_alloc.
   void join_datagrams(descriptor_state& socket) {
     if (joined_) return;
-    lowlevel::pooled_buffer room(largest_run_bytes);
+    lowlevel::pooled_buffer room(run_room_bytes);
     joined_ = socket.home->join_datagrams(socket);
     if (joined_) room_ = std::move(room);
   }
@@ -36,7 +36,7 @@ class datagram_intake {
   outcome receive(descriptor_state& socket, std::span<incoming_datagram> datagrams) noexcept {
     if (!joined_) return socket.home->receive_datagrams(socket, datagrams);
     outcome count = 0;
-    for (incoming_datagram& each : datagrams.first(std::min(datagrams.size(), largest_batch))) {
+    for (incoming_datagram& each : datagrams.first(std::min(datagrams.size(), most_at_once))) {
       // Only the first may ask the kernel, since an error after it would have nobody to go to.
       if (count != 0 && !has_rest_) break;
       if (const outcome made = refill(socket); made < 0) return made;
@@ -137,7 +137,7 @@ class datagram_harvest {
   // UDP_MAX_SEGMENTS.
   static constexpr std::size_t most_datagrams_in_run = 128;
   // Not a power of two, or the runs' first bytes would all compete for the same lines of the cache.
-  static constexpr std::size_t run_spacing_bytes = largest_run_bytes + 256;
+  static constexpr std::size_t run_spacing_bytes = run_room_bytes + 256;
 
   class use {
    public:
@@ -152,7 +152,7 @@ class datagram_harvest {
 
   outcome fill(descriptor_state& socket) noexcept {
     for (std::size_t index = 0; index != most_runs; ++index) {
-      runs_[index].buffer = {room_.data() + index * run_spacing_bytes, largest_run_bytes};
+      runs_[index].buffer = {room_.data() + index * run_spacing_bytes, run_room_bytes};
     }
     return intake_->receive(socket, runs_);
   }
