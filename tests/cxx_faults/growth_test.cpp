@@ -70,7 +70,9 @@ FAULT(Growth, OfWorkThatWaitsForThePool) {
   const auto behind_stuck_calls = [&] {
     if (made++ < 2) return stuck_call();
     if (made % 3 == 0) return wait_on(log.sync());
-    return made % 3 == 1 ? wait_on(log.write_all("x")) : wait_on(file::open(folder / "log"));
+    if (made % 3 == 1) return wait_on(log.write_all("x"));
+    // For reading, a cached path would open at once.
+    return wait_on(file::open(folder / "log", open_mode::append));
   };
   expect_linear(own, behind_stuck_calls, [&] {
     made = 0;
