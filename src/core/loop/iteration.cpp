@@ -11,6 +11,8 @@ namespace evloom::core {
 namespace {
 
 constexpr int most_failed_polls = 8;
+// A deadline that is overshot by more than this suggests that the process was stopped.
+constexpr double suspect_lateness_seconds = 0.01;
 
 [[gnu::always_inline]] inline bool has_reason_to_sleep(const loop& owner) {
   return owner.ledger.references() > 0 && !owner.phases.has(phase::when_idle);
@@ -37,6 +39,15 @@ constexpr int most_failed_polls = 8;
   return happened;
 }
 
+// A process can be stopped between its poll and its reading of the clock. What became ready
+// meanwhile must not lose to its own timeout.
+[[gnu::cold, gnu::noinline]] void look_again_if_late(loop& owner) {
+  if (next_deadline(owner) >= owner.clock.now() - suspect_lateness_seconds) return;
+  if (owner.clock.source().is_replaced()) return;
+  bring_poller_up_to_date(owner);
+  if (!owner.chores.has(chore::reopen_poller) && owner.poller.wait(0) == 0) collect_results(owner);
+}
+
 // Reads the clock, and queues the wake-up entry, what is due, and held errors. Returns true if
 // there were any, or if a descriptor was ready.
 [[gnu::always_inline]] inline bool queue_due_events(loop& owner) {
@@ -45,6 +56,8 @@ constexpr int most_failed_polls = 8;
   const double now = owner.clock.now();
   owner.plan.note_time_since_last_poll(now - last_poll);
   owner.instruments.end_wait(now);
+  if (now - last_poll > suspect_lateness_seconds) [[unlikely]]
+    look_again_if_late(owner);
 
   bool happened = owner.io.take_saw_event();
   if (owner.chores.has(chore::repeat_wake_up)) [[unlikely]] {
