@@ -28,6 +28,7 @@ char* percent_decode(std::string_view text, char* out) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): constinit runs no code.
 constinit const http_parser_settings request::hooks = []() noexcept {
   http_parser_settings made{};
   made.on_url = [](http_parser* parser, const char* text, std::size_t size) {

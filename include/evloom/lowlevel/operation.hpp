@@ -145,6 +145,7 @@ class operation<void> : public detail::leaf_operation {
  protected:
   operation() noexcept = default;
   operation(operation&&) noexcept = default;
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): it only shares the name.
   ~operation() = default;
 
   void finish() noexcept { end(detail::phase::done); }
