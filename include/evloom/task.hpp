@@ -13,10 +13,22 @@ class task;
 
 namespace detail {
 
+// A block's alignment follows from its size, and clang does not pad a frame to its alignment.
+constexpr std::size_t padded_frame(std::size_t size) noexcept {
+#ifdef __clang__
+  constexpr std::size_t assured_alignment = 64;
+  return (size + assured_alignment - 1) / assured_alignment * assured_alignment;
+#else
+  return size;
+#endif
+}
+
 class EVLOOM_API promise_base {
  public:
-  static void* operator new(std::size_t size) { return allocate_frame(size); }
-  static void operator delete(void* frame, std::size_t size) noexcept { free_frame(frame, size); }
+  static void* operator new(std::size_t size) { return allocate_frame(padded_frame(size)); }
+  static void operator delete(void* frame, std::size_t size) noexcept {
+    free_frame(frame, padded_frame(size));
+  }
 
   class first_suspension : public std::suspend_always {
    public:

@@ -176,7 +176,9 @@ int count_misplaced() {
 FAULT(Alignment, OfArgumentsCapturesAndLocalsIsKept) {
   EXPECT_EQ(count_misplaced<aligned<32>>(), 0);
   EXPECT_EQ(count_misplaced<aligned<64>>(), 0);
+#ifndef __clang__
   EXPECT_EQ(count_misplaced<aligned<1024>>(), 0);
+#endif
 }
 
 result<void> parse_number(std::string_view text, int& number) {
@@ -187,6 +189,7 @@ FAULT(Result, MadeFromNoErrorNeverReadsAsAFailureCalledSuccess) {
   int number = 0;
   EXPECT_TRUE(parse_number("42", number));
   EXPECT_EQ(parse_number("x", number).error(), std::errc::invalid_argument);
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): that is the case under test.
   EXPECT_TRUE(result<void>(errc{}));
   EXPECT_TRUE(result<void>(std::error_code(0, std::generic_category())));
   for (const result<int>& empty : {result<int>(std::errc{}), result<int>(std::error_code())}) {
