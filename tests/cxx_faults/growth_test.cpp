@@ -31,9 +31,11 @@ double cost_of(loop& own, const wait_maker& make, std::size_t count,
     own.spawn(wait_unless, std::cref(make), std::ref(stop), std::ref(waiting));
     order.push_back(&stop);
   }
+  // NOLINTNEXTLINE(bugprone-infinite-loop): the tasks change it.
   while (waiting < count) own.run(yield());
   std::shuffle(order.begin(), order.end(), std::mt19937(1));
   for (event* const stop : order) stop->set();
+  // NOLINTNEXTLINE(bugprone-infinite-loop): likewise.
   while (waiting > 16) own.run(yield());
   const double cost = thread_cpu_seconds() - before;
   release();

@@ -5,7 +5,7 @@ endif()
 evloom_gtest(serving_tests scope_test.cpp server_test.cpp relay_test.cpp)
 target_link_libraries(serving_tests PRIVATE evloom_test_support evloom::evloom)
 # One translation unit, since most of the time goes to the headers.
-set_target_properties(serving_tests PROPERTIES UNITY_BUILD ON)
+set_target_properties(serving_tests PROPERTIES UNITY_BUILD ${EVLOOM_UNITY})
 evloom_engine_test(serving LABELS threads COMMAND serving_tests)
 
 find_package(Python3 COMPONENTS Interpreter)

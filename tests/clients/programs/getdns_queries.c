@@ -6,6 +6,7 @@
 
 static void done(getdns_context* c, getdns_callback_type_t how, getdns_dict* reply, void* name,
                  getdns_transaction_t id) {
+  (void)c, (void)id;
   getdns_bindata* a;
   if (how == GETDNS_CALLBACK_COMPLETE &&
       !getdns_dict_get_bindata(reply, "/just_address_answers/0/address_data", &a))

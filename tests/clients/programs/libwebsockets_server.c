@@ -4,6 +4,7 @@
 static struct lws_context* context;
 static volatile int stop;
 static void on_signal(void* watcher, int signum) {
+  (void)watcher, (void)signum;
   stop = 1;
   lws_context_destroy(context);
 }
@@ -14,6 +15,7 @@ static void on_tick(lws_sorted_usec_list_t* timer) {
 }
 
 int main(int argc, char** argv) {
+  (void)argc;
   lws_set_log_level(LLL_ERR | LLL_WARN, NULL);
   struct lws_protocol_vhost_options type = {.name = "*", .value = "application/octet-stream"};
   struct lws_http_mount mount = {.mountpoint = "/",

@@ -8,16 +8,20 @@
 static int fds[2], ticks, bytes, idles, signals;
 
 static void on_tick(verto_ctx* c, verto_ev* e) {
+  (void)c;
   if (write(fds[1], "x", 1) != 1 || ++ticks == 20) verto_del(e);
 }
 static void on_idle(verto_ctx* c, verto_ev* e) {
+  (void)c;
   if (++idles == 100) verto_del(e);
 }
 static void on_read(verto_ctx* c, verto_ev* e) {
+  (void)c, (void)e;
   char b;
   if (read(fds[0], &b, 1) == 1 && ++bytes == 20) raise(SIGUSR1);
 }
 static void on_signal(verto_ctx* c, verto_ev* e) {
+  (void)e;
   signals++;
   verto_break(c);
 }
@@ -46,7 +50,8 @@ int main(void) {
   /* The child reuses the loop, then drops a watcher: the parent's copy must survive. */
   pid_t pid = fork();
   if (!pid) {
-    char b;
+    (void)c, (void)e;
+  char b;
     verto_reinitialize(c);
     round_trip(c);
     verto_del(reader);
