@@ -50,8 +50,7 @@ int main(void) {
   /* The child reuses the loop, then drops a watcher: the parent's copy must survive. */
   pid_t pid = fork();
   if (!pid) {
-    (void)c, (void)e;
-  char b;
+    char b;
     verto_reinitialize(c);
     round_trip(c);
     verto_del(reader);
