@@ -72,16 +72,16 @@ void ring::enter(unsigned awaited, const __kernel_timespec* limit, unsigned mode
   if (!passing) error_ = errno;
 }
 
-void ring::submit_and_wait(double seconds, std::size_t in_flight) noexcept {
+bool ring::submit_and_wait(double seconds) noexcept {
   const auto nanoseconds = static_cast<long long>(std::ceil(clamp_seconds(seconds) * 1e9));
   const __kernel_timespec limit{nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
   enter(seconds != 0 ? 1 : 0, seconds > 0 ? &limit : nullptr, IORING_ENTER_GETEVENTS);
-  // Since Linux 6.13 one enter finishes only 20 requests (IO_LOCAL_TW_DEFAULT_MAX; liburing's
-  // report 1474). The rest must not be left for after the timers.
-  for (std::size_t rounds = in_flight + 1;
-       rounds != 0 && error_ == 0 && (flags() & IORING_SQ_TASKRUN) != 0; --rounds) {
-    enter(0, nullptr, IORING_ENTER_GETEVENTS);
-  }
+  return error_ == 0 && (flags() & IORING_SQ_TASKRUN) != 0;
+}
+
+void ring::submit_and_finish(std::size_t in_flight) noexcept {
+  std::size_t calls_left = calls_to_finish(in_flight);
+  while (submit_and_wait(0) && calls_left != 0) --calls_left;
 }
 
 bool ring::has_completion(std::uint64_t tag) noexcept {

@@ -40,9 +40,17 @@ class ring {
   }
   std::size_t index_of(const io_uring_sqe& entry) const noexcept { return &entry - ring_.sq.sqes; }
 
-  // Submits, waits up to `seconds` (-1: no limit) for a completion, and then lets the kernel finish
-  // all else that is ready. `in_flight` bounds that.
-  void submit_and_wait(double seconds, std::size_t in_flight) noexcept;
+  // Submits, and waits up to `seconds` (-1: no limit) for a completion. Returns whether the kernel
+  // has left requests that are ready for another call.
+  bool submit_and_wait(double seconds) noexcept;
+  // Submits, and lets the kernel finish all that is ready.
+  void submit_and_finish(std::size_t in_flight) noexcept;
+  // How many calls it takes, at most, until what is ready now has finished.
+  static std::size_t calls_to_finish(std::size_t in_flight) noexcept {
+    // Since Linux 6.13 (IO_LOCAL_TW_DEFAULT_MAX; liburing's report 1474).
+    constexpr std::size_t finished_by_each_call = 20;
+    return in_flight / finished_by_each_call + 2;
+  }
 
   bool has_completions() const noexcept { return io_uring_cq_ready(&ring_) != 0; }
   std::size_t completion_count() const noexcept { return io_uring_cq_ready(&ring_); }

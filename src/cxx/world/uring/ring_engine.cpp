@@ -32,7 +32,7 @@ class ring_engine final : public io_engine {
       reap();
     }
     leave_wait();
-    if (polling_ && cancel(poll_tag + poll_generation_)) ring_.submit_and_wait(0, 1);
+    if (polling_ && cancel(poll_tag + poll_generation_)) ring_.submit_and_finish(1);
   }
 
   engine kind() noexcept override { return is_usable() ? engine::io_uring : engine::readiness; }
@@ -79,7 +79,7 @@ class ring_engine final : public io_engine {
     } else if (state.closed && (state.kind == medium::listener || &request == state.feeder())) {
       // The request holds the socket open. A listener's address must be free when close returns,
       // and no task waits for a feeder, so the loop may not poll again.
-      ring_.submit_and_wait(0, tickets_.count());
+      ring_.submit_and_finish(tickets_.count());
       if (state.number >= 0) state.home->close(state);
     }
   }
@@ -172,9 +172,9 @@ class ring_engine final : public io_engine {
     poll_backend(backend);
     const bool deaf = backend >= 0 && (!polling_ || polled_ != backend);
     const bool at_once = deaf || owes_cancels_ || ring_.has_completions();
-    ring_.submit_and_wait(at_once ? 0 : timeout, tickets_.count());
+    more_is_ready_ = ring_.submit_and_wait(at_once ? 0 : timeout);
     if (ring_.has_completion(poll_tag + poll_generation_)) polling_ = false;
-    return !polling_ || polled_ != backend || ring_.has_overflow();
+    return !polling_ || polled_ != backend || more_is_ready_ || ring_.has_overflow();
   }
 
   const io_request* upcoming(unsigned distance) const noexcept {
@@ -203,8 +203,21 @@ class ring_engine final : public io_engine {
     }
   }
 
+  // All that was ready at the poll is served before any timer. It is taken in the kernel's small
+  // batches, each of which is answered while its sockets and buffers are still in the cache.
   void reap() noexcept {
-    // What the tasks submit meanwhile completes behind all these, and waits for the next poll. An
+    std::size_t calls_left = ring::calls_to_finish(tickets_.count());
+    serve_completions();
+    while (std::exchange(more_is_ready_, false) && calls_left-- != 0 && ring_.is_usable()) {
+      more_is_ready_ = ring_.submit_and_wait(0);
+      serve_completions();
+    }
+    if (!ring_.is_usable()) abandon_requests();
+    if (tickets_.count() == 0) leave_wait();
+  }
+
+  void serve_completions() noexcept {
+    // What the tasks submit meanwhile completes behind all these, and waits for the next call. An
     // overflow ends a multishot request, so it holds at most one completion for each.
     std::size_t left = ring_.is_usable() ? ring_.completion_count() : 0;
     if (ring_.has_overflow()) left += tickets_.count() + 2 * cancels_in_flight_ + 1;
@@ -223,8 +236,6 @@ class ring_engine final : public io_engine {
         polling_ = false;
       }
     }
-    if (!ring_.is_usable()) abandon_requests();
-    if (tickets_.count() == 0) leave_wait();
   }
 
   void feed(feeder& standing, std::uint32_t ticket, const ring::completion& answer) noexcept {
@@ -278,6 +289,7 @@ class ring_engine final : public io_engine {
   ticket_book tickets_;
   std::size_t cancels_in_flight_ = 0;
   bool owes_cancels_ = false;
+  bool more_is_ready_ = false;
 
   // Active, and so keeping the loop alive, while requests are in flight.
   ev_check after_wait_{};
