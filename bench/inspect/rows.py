@@ -43,7 +43,9 @@ def nghttpd(build: Build, launcher: Sequence[str | Path]) -> Iterator[tuple[Serv
         Path(site, "index.html").write_bytes(b"x" * 1024)
         port = free_port()
         argv = [*launcher, "/usr/sbin/nghttpd", "--no-tls", "-d", site, "-a", HOST, str(port)]
-        with serve(argv, port, library=build.evloom) as server:
+        # The command gives its programs a libev.so.4 of its own.
+        library = build.evloom / "evloom" if launcher else build.evloom
+        with serve(argv, port, library=library) as server:
             yield ObservedServer(server.pid), f"http://{HOST}:{port}/index.html"
 
 
