@@ -15,10 +15,11 @@ phase leaf_operation::on_start() noexcept {
     add_failure(std::current_exception());
     return phase::failed;
   }
-  told_to_cancel_ = false;
   // Another thread may be writing the outcome just now.
   const bool ends_by_mail = route_ != route::start_returns;
-  if (pressure != earlier && (ends_by_mail || outcome_ == phase::running)) on_cancel();
+  if (!ends_by_mail && outcome_ != phase::running) return outcome_;
+  told_to_cancel_ = false;
+  if (pressure != earlier) on_cancel();
   if (ends_by_mail) return phase::running;
   route_ = route::queue;
   return outcome_;

@@ -25,6 +25,8 @@ struct posix_extras final : descriptor_extras, ev_io {
   // The ev_io is active only while a request waits for it. Its `data` is the loop_parts that used
   // it last.
   descriptor_state& owner;
+  // Counts down after a full read had left nothing, as when messages fit the buffer exactly.
+  std::uint8_t full_reads_to_doubt = 0;
   // For a file, the pool's proxy for the head of its line.
   job* file_job = nullptr;
   // The same pipe or terminal, opened again with O_NONBLOCK.

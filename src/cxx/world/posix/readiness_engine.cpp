@@ -100,11 +100,24 @@ bool should_try_first(io_request& request, bool overdue) noexcept {
   descriptor_state& state = *request.target;
   if (request.kind == io_kind::until_readable) return false;
   if (!request.is_read()) return true;
-  if (overdue || state.more_to_read) return true;
+  if (overdue) return true;
+  if (state.more_to_read) {
+    posix_extras* const extras = posix_extras::existing(state);
+    if (extras == nullptr || extras->full_reads_to_doubt == 0) return true;
+    --extras->full_reads_to_doubt;
+    return false;
+  }
   if (state.traits.reads_always_wait) return false;
   if (state.reads_to_delay == 0) return true;
   --state.reads_to_delay;
   return false;
+}
+
+void note_miss(descriptor_state& state) noexcept {
+  state.reads_to_delay = reads_to_delay_after_a_miss;
+  if (!std::exchange(state.more_to_read, false)) return;
+  posix_extras* const extras = posix_extras::of(state);
+  if (extras != nullptr) extras->full_reads_to_doubt = reads_to_delay_after_a_miss;
 }
 
 }  // namespace
@@ -121,10 +134,7 @@ bool readiness_engine::submit(io_request& request, bool overdue) noexcept {
     if (serve(request, *posix_extras::existing(state))) return true;
   } else if (should_try_first(request, overdue)) {
     if (attempt(request)) return true;
-    if (request.reads()) {
-      state.reads_to_delay = reads_to_delay_after_a_miss;
-      state.more_to_read = false;
-    }
+    if (request.reads()) note_miss(state);
   }
   posix_extras* const extras = posix_extras::of(state);
   if (extras == nullptr) return request.account(-ENOMEM);
