@@ -41,11 +41,11 @@ constexpr double suspect_lateness_seconds = 0.01;
 
 // A process can be stopped between its poll and its reading of the clock. What became ready
 // meanwhile must not lose to its own timeout.
-[[gnu::cold, gnu::noinline]] void look_again_if_late(loop& owner) {
-  if (next_deadline(owner) >= owner.clock.now() - suspect_lateness_seconds) return;
-  if (owner.clock.source().is_replaced()) return;
+[[gnu::cold, gnu::noinline]] bool look_again(loop& owner) {
+  if (owner.clock.source().is_replaced()) return false;
   bring_poller_up_to_date(owner);
   if (!owner.chores.has(chore::reopen_poller) && owner.poller.wait(0) == 0) collect_results(owner);
+  return owner.io.take_saw_event();
 }
 
 // Reads the clock, and queues the wake-up entry, what is due, and held errors. Returns true if
@@ -56,8 +56,6 @@ constexpr double suspect_lateness_seconds = 0.01;
   const double now = owner.clock.now();
   owner.plan.note_time_since_last_poll(now - last_poll);
   owner.instruments.end_wait(now);
-  if (now - last_poll > suspect_lateness_seconds) [[unlikely]]
-    look_again_if_late(owner);
 
   bool happened = owner.io.take_saw_event();
   if (owner.chores.has(chore::repeat_wake_up)) [[unlikely]] {
@@ -67,7 +65,12 @@ constexpr double suspect_lateness_seconds = 0.01;
   if (owner.wake.queue_if_raised(owner.pending)) happened = true;
   owner.timers.settle();
   owner.timers.groom();
-  if (owner.timers.bound() < now) happened |= expire_timers(owner);
+  if (owner.timers.bound() < now) {
+    const double long_ago = now - suspect_lateness_seconds;
+    if (last_poll < long_ago && owner.timers.bound() < long_ago) [[unlikely]]
+      happened |= look_again(owner);
+    happened |= expire_timers(owner);
+  }
   if (owner.extensions.any_with(duty::keep_deadlines)) happened |= expire_extensions(owner);
   if (owner.pending.has_held()) [[unlikely]] {
     owner.pending.release_held();
