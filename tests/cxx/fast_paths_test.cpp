@@ -223,8 +223,18 @@ TEST(Splice, ACancelledCopyLeavesExactlyTheUnwrittenBytesInItsReader) {
       }
       out.first.close();
     };
+    // In each pause the sink fills, and the copy is cancelled with bytes in hand.
+    const auto receive_in_bursts = [&]() -> task<std::string> {
+      std::string all;
+      for (buffered_reader reader(out.second, bytes.size());;) {
+        const auto burst = co_await reader.read_exactly(250'000);
+        if (!burst) co_return all.append(reader.buffered());
+        all += *burst;
+        co_await yields(100);
+      }
+    };
     const auto [sent, relayed, received] =
-        co_await all_of(write_then_close(in.first, bytes), relay(), read_everything(out.second));
+        co_await all_of(write_then_close(in.first, bytes), relay(), receive_in_bursts());
     EXPECT_TRUE(received == bytes);
     EXPECT_GT(most_left, 65536U) << "only a pipe holds this much";
   });
