@@ -23,12 +23,13 @@ enum class open_mode {
   create_new,
 };
 
-namespace file_system {
+// file_system.hpp gives these their names. That namespace is only for programs that ask for it.
+namespace detail {
 
-enum class type : std::uint8_t { file, directory, link, other };
+enum class file_type : std::uint8_t { file, directory, link, other };
 
-struct status {
-  type kind = type::other;
+struct file_status {
+  file_type kind = file_type::other;
   // The twelve bits that chmod sets.
   mode_t permissions = 0;
   uid_t owner = 0;
@@ -40,7 +41,7 @@ struct status {
   std::uint64_t inode = 0;
 };
 
-}  // namespace file_system
+}  // namespace detail
 
 // A stream that never makes the loop wait for the disk. Its operations run in order, from one
 // position. One that has reached the kernel may be too late to cancel, and then keeps its result.
@@ -74,7 +75,7 @@ class EVLOOM_API file : public byte_stream {
   // Fails with errc::busy while an operation is in progress.
   result<void> seek(std::uint64_t offset) noexcept;
   result<std::uint64_t> size() const noexcept;
-  result<file_system::status> stat() const noexcept;
+  result<detail::file_status> stat() const noexcept;
 };
 
 }  // namespace evloom

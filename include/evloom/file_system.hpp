@@ -18,6 +18,9 @@ struct cache_entry;
 
 namespace file_system {
 
+using type = detail::file_type;
+using status = detail::file_status;
+
 struct entry {
   std::string name;
   type kind = type::other;
