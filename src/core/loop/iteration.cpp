@@ -12,7 +12,7 @@ namespace {
 
 constexpr int most_failed_polls = 8;
 // A deadline that is overshot by more than this suggests that the process was stopped.
-constexpr double suspect_lateness_seconds = 0.01;
+constexpr double suspect_lateness_seconds = 0.002;
 
 [[gnu::always_inline]] inline bool has_reason_to_sleep(const loop& owner) {
   return owner.ledger.references() > 0 && !owner.phases.has(phase::when_idle);
