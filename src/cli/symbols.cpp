@@ -106,13 +106,58 @@ bool take_declaration(std::optional<Dwarf_Die> function, function_name& found) {
   return true;
 }
 
-struct position {
-  std::string path;
-  std::uint64_t build_id;
-  std::uint64_t offset;
-};
+void take_row(Dwarf_Die* unit, Dwarf_Addr address, function_name& found) {
+  Dwarf_Line* row = dwarf_getsrc_die(unit, address);
+  const char* file = dwarf_linesrc(row, nullptr, nullptr);
+  if (file && dwarf_lineno(row, &found.line) == 0) found.file = file;
+}
 
-position locate(const inspect::loop_slot& slot, std::uint64_t address) {
+// The name in the source for a part that a compiler has split off, such as a coroutine's body.
+std::string whole_function(const char* symbol) {
+  const std::string_view text = symbol;
+  // g++ names a coroutine's body after a frame type that has a dot in it.
+  const std::size_t frame_type = text.rfind(".Frame");
+  const std::size_t suffix = text.find('.', frame_type == text.npos ? 1 : frame_type + 1);
+  std::string name = readable(std::string(text.substr(0, suffix)).c_str());
+  if (name.ends_with(") const")) name = without_parameters(name.erase(name.rfind(' ')));
+  return name.substr(0, name.find('@'));
+}
+
+std::string name_of_inlined(Dwarf_Die& call) {
+  Dwarf_Attribute attribute;
+  if (const char* symbol =
+          dwarf_formstring(dwarf_attr_integrate(&call, DW_AT_linkage_name, &attribute)))
+    return whole_function(symbol);
+  const char* name = dwarf_diename(&call);
+  return name ? name : "?";
+}
+
+void take_call_site(Dwarf_Die* unit, Dwarf_Die& call, function_name& caller) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word index = 0;
+  Dwarf_Word line = 0;
+  Dwarf_Files* files = nullptr;
+  if (dwarf_formudata(dwarf_attr(&call, DW_AT_call_file, &attribute), &index) != 0 ||
+      dwarf_formudata(dwarf_attr(&call, DW_AT_call_line, &attribute), &line) != 0 ||
+      dwarf_getsrcfiles(unit, &files, nullptr) != 0)
+    return;
+  if (const char* file = dwarf_filesrc(files, index, nullptr, nullptr)) caller.file = file;
+  caller.line = static_cast<int>(line);
+}
+
+// Outermost first. A lambda's code is described inside a function that does not hold its address,
+// where dwarf_getscopes does not look.
+bool find_inlined_calls(Dwarf_Die* scope, Dwarf_Addr address, std::vector<Dwarf_Die>& calls) {
+  Dwarf_Die child;
+  for (int end = dwarf_child(scope, &child); end == 0; end = dwarf_siblingof(&child, &child)) {
+    const bool holds_address = dwarf_haspc(&child, address) > 0;
+    if (holds_address && dwarf_tag(&child) == DW_TAG_inlined_subroutine) calls.push_back(child);
+    if (find_inlined_calls(&child, address, calls) || holds_address) return true;
+  }
+  return false;
+}
+
+file_position locate(const inspect::loop_slot& slot, std::uint64_t address) {
   const auto count = std::min<std::uint64_t>(slot.loop.module_count.get(), inspect::max_modules);
   for (std::uint64_t i = 0; i < count; ++i) {
     const inspect::module_record& module = slot.modules[i];
@@ -137,8 +182,7 @@ class symbols::object_file {
     if (!is_new) return found;
     found.module = path_;
     found.name = symbol_at(offset);
-    if (found.name.empty())
-      found.name = (path_.empty() ? "" : file_name(path_) + '+') + format("0x%" PRIx64, offset);
+    if (found.name.empty()) found.name = nameless(offset);
     if (std::string adapted = adapted_function(found.name); !adapted.empty()) {
       found.name = std::move(adapted);
       find_source_by_name(found);
@@ -148,17 +192,47 @@ class symbols::object_file {
     return found;
   }
 
-  // libdw falls back on the nearest earlier symbol, which in a stripped file is somebody else's.
+  const std::vector<function_name>& lines(std::uint64_t offset) {
+    std::vector<function_name>& found = lines_[offset];
+    if (!found.empty()) return found;
+    GElf_Off inside = 0;
+    const char* symbol = symbol_around(offset, inside);
+    found.push_back({symbol ? whole_function(symbol) : nameless(offset), "", 0, path_});
+
+    Dwarf_Addr bias = 0;
+    Dwarf_Die* unit = unit_at(offset, bias);
+    if (!unit) return found;
+    std::vector<Dwarf_Die> calls;
+    find_inlined_calls(unit, offset - bias, calls);
+    for (Dwarf_Die& call : calls) {
+      take_call_site(unit, call, found.back());
+      found.push_back({name_of_inlined(call), "", 0, path_});
+    }
+    take_row(unit, offset - bias, found.back());
+    std::reverse(found.begin(), found.end());
+    return found;
+  }
+
   std::string symbol_at(std::uint64_t offset) {
     GElf_Off inside = 0;
-    GElf_Sym symbol{};
-    const char* name =
-        dwfl_module_addrinfo(module_, offset, &inside, &symbol, nullptr, nullptr, nullptr);
-    if (!name || (inside != 0 && inside >= symbol.st_size)) return "";
+    const char* name = symbol_around(offset, inside);
+    if (!name) return "";
     return readable(name) + (inside != 0 ? format("+0x%" PRIx64, inside) : "");
   }
 
  private:
+  // libdw falls back on the nearest earlier symbol, which in a stripped file is somebody else's.
+  const char* symbol_around(std::uint64_t offset, GElf_Off& inside) {
+    GElf_Sym symbol{};
+    const char* name =
+        dwfl_module_addrinfo(module_, offset, &inside, &symbol, nullptr, nullptr, nullptr);
+    return inside == 0 || inside < symbol.st_size ? name : nullptr;
+  }
+
+  std::string nameless(std::uint64_t offset) const {
+    return (path_.empty() ? "" : file_name(path_) + '+') + format("0x%" PRIx64, offset);
+  }
+
   bool load(const std::string& source, std::uint64_t build_id) {
     descriptor file(open(source.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
     dwfl_.reset(dwfl_begin(&finders));
@@ -178,20 +252,23 @@ class symbols::object_file {
   }
 
   // Units are searched in turn because clang writes no .debug_aranges.
-  void find_source(std::uint64_t offset, function_name& found) {
-    Dwarf_Addr bias = 0;
+  Dwarf_Die* unit_at(std::uint64_t offset, Dwarf_Addr& bias) {
     Dwarf_Die* unit = dwfl_module_nextcu(module_, nullptr, &bias);
     while (unit && dwarf_haspc(unit, offset - bias) <= 0)
       unit = dwfl_module_nextcu(module_, unit, &bias);
+    return unit;
+  }
+
+  void find_source(std::uint64_t offset, function_name& found) {
+    Dwarf_Addr bias = 0;
+    Dwarf_Die* unit = unit_at(offset, bias);
     if (!unit) return;
     const auto holds_address = [&](Dwarf_Die* die) { return dwarf_haspc(die, offset - bias) > 0; };
     if (take_declaration(find_function(unit, holds_address), found)) return;
 
     // g++ declares no line for a lambda. The line table is only second best, as at a function's
     // first address it may also have rows for inlined code and for the end of the function before.
-    Dwarf_Line* row = dwarf_getsrc_die(unit, offset - bias);
-    const char* file = dwarf_linesrc(row, nullptr, nullptr);
-    if (file && dwarf_lineno(row, &found.line) == 0) found.file = file;
+    take_row(unit, offset - bias, found);
   }
 
   void find_source_by_name(function_name& found) {
@@ -205,6 +282,7 @@ class symbols::object_file {
   std::unique_ptr<Dwfl, void (*)(Dwfl*)> dwfl_{nullptr, dwfl_end};
   Dwfl_Module* module_ = nullptr;
   std::map<std::uint64_t, function_name> functions_;
+  std::map<std::uint64_t, std::vector<function_name>> lines_;
 };
 
 std::string function_name::place() const {
@@ -223,12 +301,21 @@ symbols::object_file& symbols::file_at(const std::string& path, std::uint64_t bu
 }
 
 const function_name& symbols::function(const inspect::loop_slot& slot, std::uint64_t address) {
-  const position found = locate(slot, address);
+  const file_position found = locate(slot, address);
   return file_at(found.path, found.build_id, slot.loop.pid).function(found.offset);
 }
 
+const std::vector<function_name>& symbols::lines(const inspect::loop_slot& slot,
+                                                 std::uint64_t address) {
+  return lines(locate(slot, address), slot.loop.pid);
+}
+
+const std::vector<function_name>& symbols::lines(const file_position& position, pid_t pid) {
+  return file_at(position.path, position.build_id, pid).lines(position.offset);
+}
+
 std::string symbols::variable(const inspect::loop_slot& slot, std::uint64_t address) {
-  const position found = locate(slot, address);
+  const file_position found = locate(slot, address);
   if (found.path.empty()) return "";
   return file_at(found.path, found.build_id, slot.loop.pid).symbol_at(found.offset);
 }

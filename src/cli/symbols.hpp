@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "inspect/session.hpp"
 
@@ -20,6 +21,13 @@ struct function_name {
   std::string place() const;
 };
 
+// An address in the terms of the file that holds it. An empty path leaves it a bare address.
+struct file_position {
+  std::string path;
+  std::uint64_t build_id = 0;
+  std::uint64_t offset = 0;
+};
+
 // Names addresses from the files on disk, so it works after their process has gone.
 class symbols {
  public:
@@ -28,6 +36,10 @@ class symbols {
 
   // The result lives as long as this object.
   const function_name& function(const inspect::loop_slot& slot, std::uint64_t address);
+  // The function and line of one instruction, and then of each call that was inlined to reach it.
+  // Never empty. For the call that a return address follows, subtract 1.
+  const std::vector<function_name>& lines(const inspect::loop_slot& slot, std::uint64_t address);
+  const std::vector<function_name>& lines(const file_position& position, pid_t pid);
   // The name of a global or static variable, or empty.
   std::string variable(const inspect::loop_slot& slot, std::uint64_t address);
 
