@@ -1,3 +1,6 @@
+#include <poll.h>
+#include <unistd.h>
+
 #include <csignal>
 #include <mutex>
 #include <set>
@@ -126,6 +129,17 @@ TEST(Idle, OnlyWaitingForASilentClientCounts) {
   });
 }
 
+// The kernel sends in real time, and on a thread the virtual clock waits for it.
+void take_slowly(int socket, std::size_t count) {
+  for (std::string bytes(count, '\0'); count != 0;) {
+    pollfd ready{socket, POLLIN, 0};
+    ASSERT_EQ(::poll(&ready, 1, 60000), 1);
+    const ssize_t taken = ::read(socket, bytes.data(), count);
+    ASSERT_GT(taken, 0);
+    count -= static_cast<std::size_t>(taken);
+  }
+}
+
 TEST(Idle, ASlowReaderStaysUntilItStops) {
   int live = 0;
   const std::string endless(std::size_t{32} << 20, 'x');
@@ -134,12 +148,13 @@ TEST(Idle, ASlowReaderStaysUntilItStops) {
     (void)co_await client.peer().write_all(endless);
   };
   visit_server({.idle_limit = 8s}, flood, [&](serving::server& server) -> task<> {
-    connection peer = co_await call(server);
-    buffered_reader input(peer, 1 << 20);
+    // Less than one round takes, so that each round needs bytes that the server still holds.
+    const connection::connect_options small{.options = {socket_option::receive_buffer(32 << 10)}};
+    connection peer = (co_await connect(server.local_address(), small)).value();
     // Too little, in all, to make the server's socket writable again.
     for (int round = 0; round < 4; ++round) {
       co_await sleep_for(6s);
-      (co_await input.read_exactly(150000)).value();
+      co_await in_thread(take_slowly, peer.native(), 150000);
     }
     EXPECT_EQ(live, 1);
     co_await sleep_for(1min);
