@@ -72,6 +72,10 @@ class EVLOOM_API loop {
   }
 
   loop_clock::time_point now() const noexcept;
+  // The system's wall clock, or that of a test_loop or of a simulated host.
+  std::chrono::system_clock::time_point wall_now() const noexcept;
+  // Whether this is the loop of a host in evloom::sim.
+  bool is_simulated() const noexcept;
   // Never `automatic`.
   evloom::engine engine() const noexcept;
   // The tree of tasks, with where each is and what it waits for. The text is for people.
@@ -80,6 +84,7 @@ class EVLOOM_API loop {
 
  private:
   friend detail::loop_parts;
+  loop(std::in_place_t, detail::loop_parts& parts) noexcept : parts_(&parts) {}
   void run_to_end(detail::operation& operation);
   void add(detail::scope_child* child) noexcept;
 

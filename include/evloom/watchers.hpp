@@ -101,6 +101,7 @@ class signal_watcher final : public detail::watcher_of<ev_signal, ev_signal_star
     native_watcher_.signum = number;
     start();
   }
+  ~signal_watcher() { stop(); }
 
  private:
   friend watcher;

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "evloom/watchers.hpp"
+#include "runtime/driver.hpp"
 #include "runtime/mailbox.hpp"
 #include "runtime/ready_queue.hpp"
 #include "runtime/runner.hpp"
@@ -34,6 +35,10 @@ engine engine_from_environment() noexcept {
 }
 
 loop_options settle_options(loop_options options, bool adopted) {
+  const detail::loop_parts* const outer = detail::loop_parts::current();
+  if (outer != nullptr && outer->driven_by != nullptr) {
+    throw std::system_error(outer->driven_by->refuse("a second loop"), "evloom: a second loop");
+  }
   if (options.pool_threads == 0) throw std::invalid_argument("evloom: pool_threads must not be 0");
   if (options.engine == engine::automatic) {
     // A ring takes over the loop's wait, which the owner of an adopted loop may have plans for.
@@ -116,6 +121,7 @@ loop::loop(struct ev_loop* adopted, const loop_options& options)
     : parts_(new assembly(*this, require(adopted), options)) {}
 
 loop::~loop() {
+  if (is_simulated()) return;
   auto* const whole = static_cast<assembly*>(parts_);
   // Its tasks could never end, so like any thread's locals at exit they are left as they are.
   if (whole->is_in_use()) return;
@@ -140,12 +146,18 @@ void loop::add(detail::scope_child* child) noexcept { parts_->runs->spawn(child)
 
 loop_clock::time_point loop::now() const noexcept { return parts_->time->now(); }
 
+std::chrono::system_clock::time_point loop::wall_now() const noexcept {
+  return parts_->time->wall_now();
+}
+
+bool loop::is_simulated() const noexcept { return parts_->driven_by != nullptr; }
+
 engine loop::engine() const noexcept { return parts_->io->kind(); }
 
 std::string loop::dump_tasks() const { return parts_->runs->dump(); }
 
 struct ev_loop* loop::native() const noexcept {
-  return parts_->native;
+  return parts_->use_native();
 }
 
 test_loop::test_loop(duration patience) {

@@ -5,6 +5,7 @@
 #include "evloom/compose.hpp"
 #include "evloom/sync.hpp"
 #include "evloom/threads.hpp"
+#include "runtime/driver.hpp"
 #include "runtime/parts.hpp"
 
 namespace evloom::detail {
@@ -44,6 +45,11 @@ struct team_operation::team {
 
 phase team_operation::on_start() noexcept {
   if (count_ == 0) return phase::done;
+  if (driver* const simulation = loop_parts::of(*this).driven_by) {
+    const std::error_code refusal = simulation->refuse("a thread with a loop (on_threads)");
+    add_failure(std::make_exception_ptr(std::system_error(refusal, "evloom: on_threads")));
+    return phase::failed;
+  }
   team_ = new (std::nothrow) team;
   if (team_ == nullptr) {
     add_failure(std::make_exception_ptr(std::bad_alloc()));

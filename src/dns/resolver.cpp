@@ -171,6 +171,10 @@ resolver::resolver(resolver_options options) : options_(std::move(options)) {
 }
 
 task<result<addresses>> resolver::look_up(std::string host, std::uint16_t port) const {
+  if (loop::current().is_simulated()) {
+    host += ':' + std::to_string(port);
+    co_return co_await resolve(std::move(host));
+  }
   if (const std::error_code shortage = present_shortage()) co_return shortage;
   lookup running(port);
   running.start(host, options_);

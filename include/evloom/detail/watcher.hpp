@@ -39,7 +39,8 @@ class EVLOOM_API watcher : private resident {
  protected:
   static constexpr std::size_t closure_size = 64;
 
-  watcher(loop& owner, void* native) noexcept;
+  // `type` is EV_IO or the like, or 0 for a watcher that never looks outside its loop.
+  watcher(loop& owner, void* native, int type) noexcept;
   ~watcher();
 
   // A callback may take the one argument that Self::argument gives, or none.
@@ -96,12 +97,26 @@ class EVLOOM_API watcher : private resident {
   void fire(int events);
 
   ev_watcher* native_;
+  int type_;
   call_in_progress* call_ = nullptr;
   void (*invoke_)(void* closure, watcher& self, int events) = nullptr;
   // Destroys if `to` is null.
   void (*relocate_)(void* from, void* to) noexcept = nullptr;
   alignas(alignof(void*) * 2) std::byte closure_[closure_size];
 };
+
+template <class Native>
+inline constexpr int outward_type = 0;
+template <>
+inline constexpr int outward_type<ev_io> = EV_IO;
+template <>
+inline constexpr int outward_type<ev_signal> = EV_SIGNAL;
+template <>
+inline constexpr int outward_type<ev_child> = EV_CHILD;
+template <>
+inline constexpr int outward_type<ev_stat> = EV_STAT;
+template <>
+inline constexpr int outward_type<ev_embed> = EV_EMBED;
 
 template <class Native, auto Start, auto Stop>
 class watcher_of : public watcher {
@@ -110,7 +125,8 @@ class watcher_of : public watcher {
   Native* native() noexcept { return &native_watcher_; }
 
  protected:
-  explicit watcher_of(loop& owner) noexcept : watcher(owner, &native_watcher_) {
+  explicit watcher_of(loop& owner) noexcept
+      : watcher(owner, &native_watcher_, outward_type<Native>) {
     native_watcher_.data = static_cast<watcher*>(this);
   }
   ~watcher_of() {

@@ -1,5 +1,6 @@
 // A descriptor's lifetime, and the order of its requests.
 #include "io/requests.hpp"
+#include "runtime/driver.hpp"
 
 namespace evloom::detail {
 namespace {
@@ -86,6 +87,14 @@ void end_unserved(io_request& request) noexcept {
 
 }  // namespace
 
+std::error_code check_world(const descriptor_state& state, const loop_parts& user) noexcept {
+  if (state.home == user.outside) return {};
+  if (user.driven_by == nullptr) return std::make_error_code(std::errc::operation_not_supported);
+  return user.driven_by->refuse(state.home == &real_world()
+                                    ? "a real descriptor"
+                                    : "a descriptor of another host, or from before a restart,");
+}
+
 int descriptor::native() const noexcept {
   return state_ != nullptr ? state_->home->native(*state_) : -1;
 }
@@ -113,6 +122,10 @@ phase io_request::on_start() noexcept {
   descriptor_state* const owner = *source;
   if (owner == nullptr || owner->closed) return refuse(*this, errc::closed);
   target = owner;
+  if (owner->home != loop_parts::of(*this).outside) [[unlikely]] {
+    account(-check_world(*owner, loop_parts::of(*this)).value());
+    return phase::done;
+  }
   for (const io_request* const head : {owner->first[0], owner->first[1], owner->feeder()}) {
     if (head != nullptr && head->runs_on != runs_on) return refuse(*this, errc::busy);
   }

@@ -41,6 +41,8 @@ result<file> file::adopt(int descriptor) noexcept {
 task<result<std::size_t>> file::read_at(std::uint64_t offset, mutable_buffer buffer) {
   const descriptor_hold hold(state_);
   if (hold.closed()) co_return errc::closed;
+  const std::error_code foreign = check_world(*hold.state, *detail::loop_parts::current());
+  if (foreign) co_return foreign;
   std::size_t filled = 0;
   const auto read_rest = [&](detail::disk access) {
     const mutable_buffer rest(buffer.data() + filled, buffer.size() - filled);

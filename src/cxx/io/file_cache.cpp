@@ -104,7 +104,7 @@ class file_cache final : private resident {
         std::max(clamp_seconds(options_.fresh_for.count()), shortest_interval_seconds);
     loop_parts& current = *loop_parts::current();
     ev_timer_set(&sweeper_, interval, interval);
-    ev_timer_start(current.native, &sweeper_);
+    ev_timer_start(current.use_native(), &sweeper_);
     if (sweeper_.active == 0) {
       ev_clear_pending(current.native, &sweeper_);
       return false;

@@ -8,6 +8,7 @@ task<result<file>> detail::open_beneath(std::shared_ptr<const descriptor> direct
   if (directory == nullptr) co_return errc::closed;
   if (has_nul(path)) co_return std::errc::invalid_argument;
   const descriptor_state& root = *state_of(*directory);
+  if (const std::error_code foreign = check_world(root, *loop_parts::current())) co_return foreign;
   file_system::status unwanted;
   const auto open_now = [&](disk access) {
     return own<file>(

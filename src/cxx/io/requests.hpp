@@ -14,6 +14,9 @@ result<Owner> own(const opened& state) noexcept {
   return Owner(*state);
 }
 
+// The error for using a descriptor in another world than its own, or none.
+std::error_code check_world(const descriptor_state& state, const loop_parts& user) noexcept;
+
 // A request that repeats `call(state)` until it gives something other than EAGAIN.
 template <class Call>
 class call_request : public io_request {

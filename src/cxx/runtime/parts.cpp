@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "runtime/driver.hpp"
 #include "task/memory.hpp"
 
 namespace evloom::detail {
@@ -17,6 +18,11 @@ __attribute__((tls_model("initial-exec"))) constinit thread_local thread_members
 loop_parts* loop_parts::current() noexcept {
   if (running_here::running_ != nullptr) return running_here::running_;
   return newest != nullptr ? &newest->member_ : nullptr;
+}
+
+struct ev_loop* loop_parts::use_native() const noexcept {
+  if (driven_by != nullptr) driven_by->note_native_use();
+  return native;
 }
 
 thread_membership::thread_membership(loop_parts& member) noexcept

@@ -11,6 +11,7 @@
 
 namespace evloom::detail {
 
+class driver;
 class io_engine;
 class mailbox;
 class ready_queue;
@@ -25,6 +26,12 @@ struct loop_parts {
   // The loop that is running on this thread, or else its newest. Null if it has none.
   static loop_parts* current() noexcept;
 
+  // For parts that a driver has put together. They stay the driver's.
+  loop make_handle() noexcept { return {std::in_place, *this}; }
+
+  // `native`, for whatever starts watchers that a driver must know of, or reads its cached time.
+  struct ev_loop* use_native() const noexcept;
+
   struct ev_loop* native = nullptr;
   loop_options options{};
   ready_queue* ready = nullptr;
@@ -33,6 +40,8 @@ struct loop_parts {
   runner* runs = nullptr;
   world* outside = nullptr;
   io_engine* io = nullptr;
+  // Set only in a simulation, where there is no `mail`.
+  driver* driven_by = nullptr;
   // Of `resident`: what refers to the loop and may outlive it.
   link residents{};
 };

@@ -6,10 +6,10 @@
 
 namespace evloom::detail {
 
-class ready_queue final : public executor {
+class ready_queue : public executor {
  public:
   ready_queue(loop& owner, loop_parts& its_parts) noexcept;
-  ~ready_queue();
+  virtual ~ready_queue();
 
   // For libev callbacks: `action` ends operations, and whatever that makes ready is then run.
   template <class Action>

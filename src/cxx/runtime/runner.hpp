@@ -26,6 +26,13 @@ class runner {
   bool is_inside_run_to_end() const noexcept { return root_ != nullptr; }
   std::string dump() const;
 
+  // For a driver, which runs the loop itself.
+  void cancel_spawned(cancellation level) noexcept { spawned_.request_cancel(level); }
+  bool has_spawned() const noexcept { return spawned_.live(); }
+  bool was_stopped() const noexcept { return stopped_; }
+  bool has_failure() const noexcept { return failure_ != nullptr; }
+  std::exception_ptr take_failure() noexcept { return std::exchange(failure_, nullptr); }
+
  private:
   // The parent of a whole tree.
   class anchor final : public operation {

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstdio>
 
+#include "runtime/driver.hpp"
 #include "runtime/ready_queue.hpp"
 #include "runtime/virtual_clock.hpp"
 
@@ -29,14 +30,24 @@ void timers::use_virtual_time(duration patience) {
 }
 
 double timers::seconds_now() const noexcept {
+  if (parts_.driven_by != nullptr) return deadline(now()).time_since_epoch().count();
   return virtual_clock_ != nullptr ? virtual_clock_->exact_time()
                                    : evx_monotonic_time(parts_.native);
 }
 
 loop_clock::time_point timers::now() const noexcept {
+  if (parts_.driven_by != nullptr) return parts_.driven_by->now();
   // The clock is never negative, so this rounds to nearest.
   const double nanoseconds = clamp_seconds(seconds_now()) * 1e9 + 0.5;
   return loop_clock::time_point(loop_clock::duration(static_cast<loop_clock::rep>(nanoseconds)));
+}
+
+std::chrono::system_clock::time_point timers::wall_now() const noexcept {
+  using wall_clock = std::chrono::system_clock;
+  if (parts_.driven_by != nullptr) return parts_.driven_by->wall_now();
+  if (virtual_clock_ == nullptr) return wall_clock::now();
+  return wall_clock::time_point(std::chrono::duration_cast<wall_clock::duration>(
+      virtual_clock_->wall_at_start() + now().time_since_epoch()));
 }
 
 void timers::fix_deadline(timer& each) const noexcept {
@@ -47,12 +58,14 @@ void timers::fix_deadline(timer& each) const noexcept {
 }
 
 void timers::start(timer& each) noexcept {
+  if (parts_.driven_by != nullptr) return parts_.driven_by->start(each, each.seconds_, each.data);
   each.cb = on_due;
   each.data = this;
   evx_timer_start_at(parts_.native, &each, clamp_seconds(each.seconds_));
 }
 
 void timers::stop(timer& each) noexcept {
+  if (parts_.driven_by != nullptr) return parts_.driven_by->stop(each.data);
   ev_timer_stop(parts_.native, &each);
   each.unlink();
 }

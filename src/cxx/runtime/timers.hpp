@@ -28,6 +28,7 @@ class timers {
   void use_virtual_time(duration patience);
   double seconds_now() const noexcept;
   loop_clock::time_point now() const noexcept;
+  std::chrono::system_clock::time_point wall_now() const noexcept;
 
   // Makes a delay count from now.
   void fix_deadline(timer& each) const noexcept;
@@ -35,6 +36,8 @@ class timers {
   void start(timer& each) noexcept;
   std::string describe(const char* what, const timer& each) const;
   void stop(timer& each) noexcept;
+  // For a driver.
+  static void expire_now(timer& each) noexcept { each.on_expiry(nullptr); }
 
  private:
   static void on_due(struct ev_loop* native, ev_timer* fired, int events) noexcept;

@@ -16,6 +16,9 @@ class virtual_clock {
   // that the excess does not add up and tests can compare times for equality.
   double exact_time() const noexcept;
   void note_reached(double deadline) noexcept;
+  std::chrono::seconds wall_at_start() const noexcept {
+    return std::chrono::seconds(static_cast<std::int64_t>(wall_at_start_));
+  }
 
  private:
   double on_idle(double deadline, int attempt) noexcept;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "runtime/driver.hpp"
 #include "runtime/runner.hpp"
 #include "runtime/timers.hpp"
 
@@ -16,10 +17,11 @@ struct watcher::call_in_progress {
   bool watcher_is_gone = false;
 };
 
-watcher::watcher(loop& owner, void* native) noexcept
-    : loop_(loop_parts::of(owner).native),
+watcher::watcher(loop& owner, void* native, int type) noexcept
+    : loop_(loop_parts::of(owner).use_native()),
       host_(&loop_parts::of(owner)),
-      native_(static_cast<ev_watcher*>(native)) {
+      native_(static_cast<ev_watcher*>(native)),
+      type_(type) {
   host_->residents.push_back(*this);
 }
 
@@ -32,11 +34,14 @@ watcher::~watcher() {
 }
 
 void watcher::start() noexcept {
-  if (loop_ != nullptr && !active()) start_native();
+  if (loop_ == nullptr || active()) return;
+  if (host_->driven_by == nullptr || !host_->driven_by->take_over(*native_, type_)) start_native();
 }
 
 void watcher::stop() noexcept {
-  if (loop_ != nullptr) stop_native();
+  if (loop_ == nullptr) return;
+  if (host_->driven_by != nullptr) host_->driven_by->let_go(*native_);
+  stop_native();
 }
 
 void watcher::set_priority(int priority) noexcept {
