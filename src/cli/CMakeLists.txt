@@ -9,10 +9,14 @@ add_executable(evloom_cli
   backends.cpp json.cpp launch.cpp main.cpp monitor.cpp program.cpp session_file.cpp stalls.cpp
   symbols.cpp table.cpp text.cpp top.cpp top_page.cpp trace_file.cpp trace_writer.cpp viewer.cpp
   watcher_text.cpp watchers.cpp)
+# The stacks of stalls, and --fail-on-stall.
+target_sources(evloom_cli PRIVATE
+  code_file.cpp mappings.cpp stack_text.cpp stall_watch.cpp thread_sample.cpp unwind.cpp verdict.cpp
+  x86_code.cpp)
 set_target_properties(evloom_cli PROPERTIES
   OUTPUT_NAME evloom
   RUNTIME_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/bin>)
-add_dependencies(evloom_cli ev evloom_guide evloom_observed_ev)
+add_dependencies(evloom_cli ev evloom_guide evloom_clocks evloom_observed_ev)
 target_include_directories(evloom_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
 
 # The static core, so that `evloom info` speaks for this build whatever the library path holds.

@@ -14,7 +14,7 @@ struct launch_request {
   std::vector<std::string> command;
 };
 
-// This process becomes the program or, when tracing, ends in the way that the program does.
+// This process becomes the program or, if it must stay as its parent, ends in the way that it does.
 [[noreturn]] void launch(const launch_request& request);
 
 void show_top(pid_t pid, std::uint64_t interval_ns, bool once);

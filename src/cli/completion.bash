@@ -15,7 +15,8 @@ _evloom_pids() {
 }
 
 _evloom_launch() {
-  local options='--backend --stall --virtual-time --io-wait --shuffle --help --' i
+  local options='--backend --stall --fail-on-stall --virtual-time --all-clocks --io-wait' i
+  options+=' --shuffle --help --'
   [[ $command == trace ]] && options+=' --output'
 
   # Finds where the program begins, if that is before the cursor.

@@ -11,12 +11,14 @@
 #include "cli/program.hpp"
 #include "cli/text.hpp"
 #include "cli/trace_file.hpp"
+#include "cli/verdict.hpp"
 
 namespace evloom::cli {
 namespace {
 
 constexpr char observer_name[] = "/libevloom-inspect.so";
 constexpr char guide_name[] = "/libevloom-guide.so";
+constexpr char clocks_name[] = "/libevloom-clocks.so";
 
 void prepend(const char* variable, const std::string& entry) {
   const char* earlier = std::getenv(variable);
@@ -29,6 +31,7 @@ void direct_loader(const std::string& folder, const monitor_handle& monitor) {
       folder.find_first_of(" :;$") == std::string::npos ? folder : monitor.folder_alias;
   setenv(inspect::session_variable, monitor.session_path.c_str(), 1);
   prepend("LD_LIBRARY_PATH", usable);
+  if (monitor.memory->options.all_clocks) prepend("LD_PRELOAD", usable + clocks_name);
   prepend("LD_PRELOAD", usable + observer_name);
   prepend("LD_PRELOAD", usable + guide_name);
   // Any descendant may use AddressSanitizer, whose runtime insists on being first only so that
@@ -105,7 +108,8 @@ int pass_on_signals(pid_t child, const sigset_t& signals) {
   _exit(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
 }
 
-// Stays as the program's parent, so that the trace is whole when the command ends, crash or not.
+// Stays as the program's parent, so that the trace is whole when the command ends, crash or not,
+// and so that a stall can change the status.
 [[noreturn]] void supervise(const program& target, const std::vector<std::string>& command,
                             inspect::session& shared, const trace_file& trace) {
   sigset_t signals;
@@ -140,6 +144,9 @@ int pass_on_signals(pid_t child, const sigset_t& signals) {
   shared.program_exiting = true;
   shared.flush();
   if (!shared.program_started) trace.remove_if_new();
+  if (shared.options.fail_on_stall) {
+    if (const std::optional<int> verdict = judge_stalls(shared, status)) _exit(*verdict);
+  }
   end_like(status);
 }
 
@@ -155,13 +162,14 @@ std::string library_folder() {
   own_folder.erase(own_folder.rfind('/') + 1);
   for (const char* relative : {EVLOOM_INSTALLED_OBSERVER_FOLDER, "../lib/evloom"}) {
     std::string folder = real_path(own_folder + relative);
-    if (!folder.empty() && access((folder + observer_name).c_str(), R_OK) == 0 &&
-        access((folder + guide_name).c_str(), R_OK) == 0 &&
-        access((folder + "/libev.so.4").c_str(), R_OK) == 0)
+    const auto has = [&](const char* name) { return access((folder + name).c_str(), R_OK) == 0; };
+    if (!folder.empty() && has(observer_name) && has(guide_name) && has(clocks_name) &&
+        has("/libev.so.4"))
       return folder;
   }
   throw failure("the installation is incomplete: " + own_folder + EVLOOM_INSTALLED_OBSERVER_FOLDER +
-                    " should hold libevloom-inspect.so, libevloom-guide.so and libev.so.4",
+                    " should hold libevloom-inspect.so, libevloom-guide.so, libevloom-clocks.so "
+                    "and libev.so.4",
                 setup_status);
 }
 
@@ -169,8 +177,8 @@ void launch(const launch_request& request) {
   const program target = examine_program(request.command[0]);
   const std::string folder = library_folder();
   if (!target.obstacle.empty()) say(target.obstacle);
-  if (target.refuses_preloading && !request.options.trace)
-    execute(target, request.command, nullptr);
+  const bool stays_as_parent = request.options.trace || request.options.fail_on_stall;
+  if (target.refuses_preloading && !stays_as_parent) execute(target, request.command, nullptr);
 
   const bool use_is_unknown = !target.links_libev && target.obstacle.empty();
   trace_file trace = request.options.trace ? trace_file::open(request.trace_path) : trace_file();
@@ -181,7 +189,7 @@ void launch(const launch_request& request) {
     if (!target.refuses_preloading) direct_loader(folder, monitor);
     // The C++ API's io_uring engine does its I/O past the loop, which would jump meanwhile.
     if (request.options.virtual_time) setenv("EVLOOM_ENGINE", "readiness", 1);
-    if (request.options.trace) supervise(target, request.command, *monitor.memory, trace);
+    if (stays_as_parent) supervise(target, request.command, *monitor.memory, trace);
     execute(target, request.command, monitor.memory);
   } catch (...) {
     trace.remove_if_new();

@@ -29,12 +29,15 @@ constexpr char examples[] = R"(Examples:
 
 constexpr char run_examples[] =
     R"(PROGRAM keeps this process's id, streams and signals; its exit status is the command's.
+With --fail-on-stall it runs as a child instead.
 
 Examples:
   evloom run -- nghttpd --no-tls 8080
   evloom run --stall 50ms -- ./server --port 8080
+  evloom run --stall 50ms --fail-on-stall -- ./test
   evloom run --backend poll --shuffle 7 -- ./test
-  evloom run --virtual-time --io-wait 100ms -- ./test)";
+  evloom run --virtual-time --io-wait 100ms -- ./test
+  evloom run --virtual-time --all-clocks -- python3 test.py)";
 
 constexpr char trace_examples[] =
     R"(Open the file in Perfetto. It is valid even if PROGRAM crashes or is killed.
@@ -87,9 +90,15 @@ bool flag_given(const CLI::App& command, const std::string& name) {
 CLI::App& add_launcher(CLI::App& app, const char* name, const char* help, const char* footer) {
   CLI::App& command = *app.add_subcommand(name, help)->footer(footer)->prefix_command();
   add_text(command, "--backend", "NAME", "Use this backend, whatever the program asks for");
-  add_text(command, "--stall", "DURATION", "Report each callback that holds its loop longer");
+  add_text(command, "--stall", "DURATION", "Show where a callback holds its loop longer");
+  command.add_flag("--fail-on-stall")
+      ->description("End with status 123 if there was a stall")
+      ->needs("--stall");
   command.add_flag("--virtual-time")
       ->description("Jump to the next timer whenever nothing is ready");
+  command.add_flag("--all-clocks")
+      ->description("Move time, clock_gettime and the like with the jumps")
+      ->needs("--virtual-time");
   add_text(command, "--io-wait", "DURATION", "Real time to wait for I/O before each jump")
       ->needs("--virtual-time");
   add_text(command, "--shuffle", "SEED", "Vary the orders that libev leaves open");
@@ -115,7 +124,12 @@ inspect::settings settings_given(const CLI::App& command) {
     options.stall_ns = parse_duration_ns("--stall", text_given(command, "--stall"));
     if (options.stall_ns == 0) throw failure("--stall: the limit must be above 0", usage_status);
   }
+  options.fail_on_stall = flag_given(command, "--fail-on-stall");
   options.virtual_time = flag_given(command, "--virtual-time");
+  options.all_clocks = flag_given(command, "--all-clocks");
+  // There the C library has each clock function twice, for two widths of time_t.
+  if (options.all_clocks && sizeof(long) < sizeof(std::int64_t))
+    throw failure("--all-clocks needs a 64-bit machine", usage_status);
   options.fixed_io_wait = command.count("--io-wait") > 0;
   if (options.fixed_io_wait)
     options.io_wait_ns = parse_duration_ns("--io-wait", text_given(command, "--io-wait"));

@@ -31,7 +31,7 @@ class monitor {
  public:
   explicit monitor(monitor_request& request)
       : request_(request), file_(session_file::create(request.options)), shared_(*file_.memory) {
-    if (request.options.stall_ns != 0) stalls_.emplace(request.options.stall_ns, names_);
+    if (request.options.stall_ns != 0) stalls_.emplace(shared_, names_);
   }
 
   int session_fd() const { return file_.fd.get(); }

@@ -24,20 +24,6 @@ using inspect::session;
 constexpr std::uint64_t start_up_ns = 2 * inspect::second_ns;
 constexpr useconds_t start_up_poll_us = 10'000;
 
-// Nothing, with errno set, if it cannot be read.
-std::optional<std::string> read_process_file(pid_t pid, const char* name) {
-  const descriptor file(open(format("/proc/%d/%s", pid, name).c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file) return std::nullopt;
-  std::string text;
-  char block[4096];
-  for (;;) {
-    const ssize_t count = read(file.get(), block, sizeof block);
-    if (count < 0) return std::nullopt;
-    if (count == 0) return text;
-    text.append(block, count);
-  }
-}
-
 // Once the main thread has ended, only the other threads show the mappings.
 std::optional<std::string> read_maps(pid_t pid) {
   std::optional<std::string> maps = read_process_file(pid, "maps");
@@ -88,6 +74,19 @@ session* map(int fd, std::size_t size) {
 
 }  // namespace
 
+std::optional<std::string> read_process_file(pid_t pid, const char* name) {
+  const descriptor file(open(format("/proc/%d/%s", pid, name).c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return std::nullopt;
+  std::string text;
+  char block[4096];
+  for (;;) {
+    const ssize_t count = read(file.get(), block, sizeof block);
+    if (count < 0) return std::nullopt;
+    if (count == 0) return text;
+    text.append(block, count);
+  }
+}
+
 std::string public_path(pid_t pid, int fd) { return format("/proc/%d/fd/%d", pid, fd); }
 
 session_file session_file::create(const inspect::settings& options) {
@@ -102,6 +101,7 @@ session_file session_file::create(const inspect::settings& options) {
     throw system_failure(format("cannot create %zu MB of shared memory", size >> 20));
   file.memory = map(file.fd.get(), size);
   file.memory->options = options;
+  file.memory->monitor_pid = getpid();
   file.memory->magic = inspect::session_magic;
   return file;
 }
@@ -147,6 +147,13 @@ session_file session_file::of_process(pid_t pid) {
 bool has_no_session(pid_t pid) {
   const std::optional<std::string> maps = read_maps(pid);
   return maps && !maps->empty() && session_path_in(*maps).empty();
+}
+
+std::optional<std::string> maps_in_own_session(pid_t pid) {
+  std::optional<std::string> maps = read_maps(pid);
+  if (!maps) return is_running(pid) ? std::optional("") : std::nullopt;
+  if (!session_path_in(*maps).starts_with(format("/proc/%d/", getpid()))) return std::nullopt;
+  return maps;
 }
 
 std::string other_libev_of(pid_t pid, const std::string& own_folder) {

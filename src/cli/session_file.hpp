@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "cli/descriptor.hpp"
@@ -21,6 +22,13 @@ struct session_file {
 
 // The path by which other processes reach one of this process's descriptors.
 std::string public_path(pid_t pid, int fd);
+
+// A file in /proc/PID. Nothing, with errno set, if it cannot be read.
+std::optional<std::string> read_process_file(pid_t pid, const char* name);
+
+// For the monitor: /proc/PID/maps, which is empty if the system keeps it secret. Nothing if the
+// process is ending, or does not have this monitor's session mapped.
+std::optional<std::string> maps_in_own_session(pid_t pid);
 
 // False if that cannot be told.
 bool has_no_session(pid_t pid);

@@ -2,6 +2,7 @@
 
 #include <cinttypes>
 
+#include "cli/session_file.hpp"
 #include "cli/text.hpp"
 #include "cli/watcher_text.hpp"
 #include "inspect/watcher_types.hpp"
@@ -16,7 +17,9 @@ constexpr std::uint64_t stuck_margin_ns = 250 * inspect::millisecond_ns;
 
 void stall_reporter::collect(inspect::loop_slot& slot, bool over) {
   slot.stalls.drain([&](const inspect::stall_record& stall) {
-    report(slot, stall.watcher, "held the loop for " + format_duration_ns(stall.duration_ns));
+    shared_.stalled = true;
+    report(slot, stall.watcher, "held the loop for " + format_duration_ns(stall.duration_ns),
+           sampled(slot.loop, stall.since_ns, stall.since_ns + stall.duration_ns));
   });
   if (const std::uint64_t dropped = slot.stalls.take_dropped())
     say(format("stall: %" PRIu64 " more in loop %u came too fast to be named", dropped,
@@ -30,17 +33,33 @@ void stall_reporter::collect(inspect::loop_slot& slot, bool over) {
   if (seen.reported) return;
 
   // The moment of a death is unknown, so only time seen before it counts.
-  if (!over) seen.held_ns = now - call->since_ns;
-  if (seen.held_ns <= limit_ns_ + (over ? 0 : stuck_margin_ns)) return;
+  const std::uint64_t limit_ns = shared_.options.stall_ns;
+  if (!over && now - call->since_ns > limit_ns && maps_in_own_session(slot.loop.pid))
+    seen.held_ns = now - call->since_ns;
+  seen.held_ns = std::max(seen.held_ns, watch_.held_ns(slot.loop, call->since_ns));
+  if (seen.held_ns <= limit_ns) return;
+  shared_.stalled = true;
+  if (!over && seen.held_ns <= limit_ns + stuck_margin_ns) return;
+
   seen.reported = true;
   const std::string held = format_duration_ns(seen.held_ns);
+  if (!over) watch_.sample_now(slot.loop, call->since_ns);
+  sampled_stall stall = sampled(slot.loop, call->since_ns, inspect::now_ns());
+  // What matters here is where it is now, or where it was last.
+  if (!stall.samples.empty()) stall.samples.erase(stall.samples.begin(), stall.samples.end() - 1);
   report(slot, call->watcher,
          over ? "had held the loop for over " + held + " when the process ended"
-              : "is still running after " + held);
+              : "is still running after " + held,
+         stall);
+}
+
+sampled_stall stall_reporter::sampled(const inspect::loop_record& loop, std::uint64_t since_ns,
+                                      std::uint64_t end_ns) {
+  return {loop.pid, since_ns, end_ns, watch_.samples(loop, since_ns, end_ns)};
 }
 
 void stall_reporter::report(const inspect::loop_slot& slot, const inspect::watcher_record& watcher,
-                            const std::string& deed) {
+                            const std::string& deed, const sampled_stall& stall) {
   const function_name& function = names_.function(slot, watcher.callback);
   std::string text = "stall: " + function.name;
   if (!function.file.empty()) text += " (" + function.place() + ')';
@@ -50,7 +69,9 @@ void stall_reporter::report(const inspect::loop_slot& slot, const inspect::watch
   text += variable.empty() ? format("0x%" PRIx64, watcher.address) : variable;
   if (const std::string detail = watcher_detail(watcher, false); !detail.empty())
     text += ", " + detail;
-  say(text + format("; loop %u of pid %d", slot.loop.id, slot.loop.pid));
+  std::vector<std::string> lines = stack_lines(stall, names_);
+  lines.insert(lines.begin(), text + format("; loop %u of pid %d", slot.loop.id, slot.loop.pid));
+  say_lines(lines);
 }
 
 }  // namespace evloom::cli

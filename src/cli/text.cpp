@@ -193,8 +193,12 @@ bool write_all(int fd, std::string_view text) {
   return true;
 }
 
-void say(const std::string& message) {
-  write_all(STDERR_FILENO, "evloom: " + printable(message) + '\n');
+void say(const std::string& message) { say_lines({message}); }
+
+void say_lines(const std::vector<std::string>& messages) {
+  std::string text;
+  for (const std::string& message : messages) text += "evloom: " + printable(message) + '\n';
+  write_all(STDERR_FILENO, text);
 }
 
 }  // namespace evloom::cli

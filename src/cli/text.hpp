@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace evloom::cli {
 
@@ -45,8 +46,9 @@ std::string clip(std::string_view text, std::size_t width);
 // False, with errno set, if it fails.
 bool write_all(int fd, std::string_view text);
 
-// Prints "evloom: " and a printable form of the message on stderr, as one write.
+// Prints "evloom: " and a printable form of each message on stderr, as one write.
 void say(const std::string& message);
+void say_lines(const std::vector<std::string>& messages);
 
 // A string from shared memory, where nothing guarantees a terminator.
 template <std::size_t Size>

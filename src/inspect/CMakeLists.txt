@@ -1,4 +1,4 @@
-# The three libraries that `evloom run` puts into a program. They have a folder to themselves, so
+# The libraries that `evloom run` puts into a program. They have a folder to themselves, so
 # that it can lead the program's library path.
 
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
@@ -42,6 +42,13 @@ target_compile_options(evloom_guide PRIVATE -O2 -fno-builtin -fno-sanitize=all -
 target_link_options(evloom_guide PRIVATE -fno-sanitize=all LINKER:-z,initfirst)
 target_link_libraries(evloom_guide PRIVATE ${CMAKE_DL_LIBS})
 
+# A sanitizer's runtime calls it before it is ready for instrumented code.
+add_library(evloom_clocks SHARED shifted_clocks.cpp)
+set_target_properties(evloom_clocks PROPERTIES OUTPUT_NAME evloom-clocks)
+target_compile_options(evloom_clocks PRIVATE -fno-sanitize=all)
+target_link_options(evloom_clocks PRIVATE -fno-sanitize=all)
+target_link_libraries(evloom_clocks PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
 # The objects of libev.so.4, linked once more with a call to the observer.
 add_library(evloom_observed_ev MODULE
   observed_library.cpp $<TARGET_OBJECTS:evloom_core> ${EVLOOM_BACKEND_OBJECTS})
@@ -59,7 +66,7 @@ if(EVLOOM_INSTALL)
     file(REMOVE "$ENV{DESTDIR}${folder}/libev.so.4")]])
 endif()
 
-foreach(library IN ITEMS evloom_observer evloom_guide evloom_observed_ev)
+foreach(library IN ITEMS evloom_observer evloom_guide evloom_clocks evloom_observed_ev)
   set_target_properties(${library} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/lib/evloom>
     CXX_VISIBILITY_PRESET hidden

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
 #include <cerrno>
@@ -13,6 +14,7 @@
 
 #include "inspect/library.hpp"
 #include "inspect/registry.hpp"
+#include "inspect/shifted_clocks.hpp"
 
 // These define EV_NONE as a macro, so they come after ev.h.
 #include <sys/auxv.h>
@@ -181,7 +183,16 @@ void find_session_path_at_exec() {
   std::fclose(file);
 }
 
+// Yama lets only a process's ancestors read its stack, and one other that it names. A child does
+// not inherit the name. Without Yama the call fails, and is not needed.
+void let_monitor_read_stacks() {
+  const int saved_errno = errno;
+  prctl(PR_SET_PTRACER, shared->monitor_pid);
+  errno = saved_errno;
+}
+
 void join() {
+  if (evloom_read_real_clock) read_clock = evloom_read_real_clock;
   if (const char* path = secure_getenv(session_variable)) {
     std::snprintf(session_path, sizeof session_path, "%s", path);
   } else {
@@ -194,6 +205,9 @@ void join() {
     executable_path[0] = '\0';
   if (is_in_first_namespace()) close_slots_from_before_exec();
   start_registry(*shared);
+  if (shared->options.stall_ns == 0) return;
+  let_monitor_read_stacks();
+  pthread_atfork(nullptr, nullptr, let_monitor_read_stacks);
 }
 
 void join_once() {

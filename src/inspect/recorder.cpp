@@ -194,7 +194,7 @@ void recorder::end_stretch(std::uint64_t now) {
   if (session_.options.trace)
     trace({start, duration, watcher.callback, watcher.type, watcher.number, trace_kind::callback});
   if (session_.options.stall_ns != 0 && duration > session_.options.stall_ns) {
-    slot_->stalls.push({duration, watcher});
+    slot_->stalls.push({start, duration, watcher});
     session_.monitor_bell.ring();
   }
 }

@@ -25,7 +25,7 @@ inline constexpr char session_variable[] = "EVLOOM_SESSION";
 // How /proc shows the memfd. The monitor's process id follows.
 inline constexpr char session_link_prefix[] = "/memfd:evloom.";
 // The last two bytes count changes to the layout below.
-inline constexpr std::uint64_t session_magic = 0x65766c6f6f6d'0003;
+inline constexpr std::uint64_t session_magic = 0x65766c6f6f6d'0004;
 
 inline constexpr std::uint32_t max_loops = 256;
 inline constexpr std::uint32_t max_functions = 512;
@@ -37,9 +37,12 @@ inline constexpr std::uint32_t watcher_type_count = 13;
 inline constexpr std::uint64_t millisecond_ns = 1'000'000;
 inline constexpr std::uint64_t second_ns = 1'000'000'000;
 
+// Under --all-clocks the observer points this past the program's shifted clocks.
+inline int (*read_clock)(clockid_t, timespec*) = clock_gettime;
+
 inline std::uint64_t now_ns(clockid_t clock = CLOCK_MONOTONIC) {
   timespec now{};
-  clock_gettime(clock, &now);
+  read_clock(clock, &now);
   return now.tv_sec * second_ns + now.tv_nsec;
 }
 
@@ -127,6 +130,7 @@ struct watcher_record {
 };
 
 struct stall_record {
+  std::uint64_t since_ns;
   std::uint64_t duration_ns;
   watcher_record watcher;
 };
@@ -238,6 +242,8 @@ struct settings {
   std::uint32_t backend = 0;
   bool trace = false;
   bool virtual_time = false;
+  bool all_clocks = false;
+  bool fail_on_stall = false;
   bool fixed_io_wait = false;
   bool shuffle = false;
   std::uint64_t io_wait_ns = 20 * millisecond_ns;
@@ -249,6 +255,7 @@ struct settings {
 struct session {
   std::uint64_t magic;
   settings options;
+  std::int32_t monitor_pid;
   std::int32_t program_pid;
   std::atomic<bool> failed_to_start;
   // It got past exec and the loader, so a trace may replace the earlier one.
@@ -257,6 +264,8 @@ struct session {
   std::atomic<bool> loop_attempted;
   std::atomic<bool> program_exiting;
   std::atomic<bool> forked;
+  // The monitor knows of a callback that has passed the limit, in any process.
+  std::atomic<bool> stalled;
   std::atomic<std::uint32_t> loops_created;
   std::atomic<std::uint32_t> loops_without_slot;
 

@@ -2,6 +2,7 @@
 
 #include "inspect/library.hpp"
 #include "inspect/registry.hpp"
+#include "inspect/shifted_clocks.hpp"
 
 namespace evloom::inspect {
 
@@ -24,11 +25,13 @@ constexpr double recheck_seconds = 0.002;
 constexpr std::uint32_t watchers_walked_per_wait = 256;
 
 settings options;
-std::atomic<double> offset;
+std::atomic<double> own_offset;
+// Under --all-clocks it is the one that the C library's clocks follow.
+std::atomic<double>* offset = &own_offset;
 
 double seconds(std::uint64_t nanoseconds) { return static_cast<double>(nanoseconds) * 1e-9; }
-ev_tstamp monotonic(void*) { return seconds(now_ns()) + offset; }
-ev_tstamp wall(void*) { return seconds(now_ns(CLOCK_REALTIME)) + offset; }
+ev_tstamp monotonic(void*) { return seconds(now_ns()) + *offset; }
+ev_tstamp wall(void*) { return seconds(now_ns(CLOCK_REALTIME)) + *offset; }
 
 struct others {
   bool busy = false;
@@ -69,7 +72,7 @@ double try_to_jump(const others& seen, double deadline, std::uint64_t patient_un
   const std::uint64_t until = std::max(patient_until_ns, seen.patient_until_ns);
   if (const std::uint64_t now = now_ns(); now < until)
     return std::min(remaining, seconds(until - now));
-  offset = offset + remaining;
+  *offset = *offset + remaining;
   return 0;
 }
 
@@ -97,6 +100,11 @@ constexpr evx_clock clock = {sizeof(evx_clock), monotonic, wall, idle};
 
 void start(const settings& chosen) {
   options = chosen;
+  if (options.all_clocks && evloom_read_real_clock) {
+    offset = &evloom_clock_shift;
+  } else if (options.all_clocks) {
+    complain("has loaded libev without evloom's clocks, so --all-clocks does not apply to it");
+  }
   libev.set_clock(nullptr, &clock, nullptr);
 }
 

@@ -26,6 +26,10 @@ inspected_program(plain plain.c)
 inspected_program(loaded loaded.c evloom::ev)
 target_compile_definitions(loaded PRIVATE MAIN USES_LOOP)
 
+inspected_program(blocking blocking.c evloom::ev)
+inspected_program(clocks clocks.cpp evloom::ev)
+target_compile_options(clocks PRIVATE -O0 -g0)
+
 inspected_program(planted_rpath planted.c evloom::ev)
 set(decoy ${CMAKE_CURRENT_BINARY_DIR}/decoy)
 target_link_options(planted_rpath PRIVATE LINKER:--disable-new-dtags,-rpath,${decoy})
@@ -43,9 +47,15 @@ endif()
 set(places
   EVLOOM=$<TARGET_FILE:evloom_cli> LIBRARY=$<TARGET_FILE:evloom::ev>
   PROGRAMS=$<TARGET_FILE_DIR:planted> SANITIZED=${EVLOOM_SANITIZE} CC=${CMAKE_C_COMPILER})
-foreach(part IN ITEMS run loader view real)
+if(TARGET evloom::evloom)
+  # The tests that use these build them. This is for the linter.
+  add_library(inspected_coroutines OBJECT EXCLUDE_FROM_ALL blocking_task.cpp clocks_task.cpp)
+  target_link_libraries(inspected_coroutines PRIVATE evloom::evloom)
+  list(APPEND places CXX=${CMAKE_CXX_COMPILER} CXX_LIBRARY=$<TARGET_FILE:evloom::evloom>)
+endif()
+foreach(part IN ITEMS run loader view real stacks clocks real_stacks real_clocks)
   add_test(NAME inspect.${part} COMMAND Python3::Interpreter -B -m unittest test_${part}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(inspect.${part} PROPERTIES TIMEOUT 180 ENVIRONMENT "${places}")
 endforeach()
-set_tests_properties(inspect.real PROPERTIES LABELS extra)
+set_tests_properties(inspect.real inspect.real_stacks inspect.real_clocks PROPERTIES LABELS extra)

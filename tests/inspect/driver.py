@@ -73,9 +73,9 @@ class Case(unittest.TestCase):
         self.scratch = Path(scratch.name)
         self.trace_file = self.scratch / "trace.json"
 
-    def start(self, *arguments, **options):
+    def start(self, *arguments, wrapper=(), **options):
         process = subprocess.Popen(
-            [EVLOOM, *map(str, arguments)],
+            [*wrapper, EVLOOM, *map(str, arguments)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -85,6 +85,16 @@ class Case(unittest.TestCase):
         self.addCleanup(process.__exit__, None, None, None)
         self.addCleanup(process.kill)
         return process
+
+    def build_on_cxx_api(self, source, *flags):
+        if "CXX_LIBRARY" not in os.environ:
+            self.skipTest("the C++ API was not built")
+        library = Path(os.environ["CXX_LIBRARY"])
+        program = self.scratch / Path(source).stem
+        flags += "-std=c++20", f"-I{HERE.parents[1]}/include", f"-Wl,-rpath,{library.parent}"
+        command = [os.environ["CXX"], *flags, HERE / source, library, LIBRARY, "-o", program]
+        subprocess.run(command, check=True)
+        return program
 
     def start_until_ready(self, *arguments, **options):
         process = self.start(*arguments, **options)

@@ -80,6 +80,9 @@ class CommandLine(Case):
             (["run", "--stall", "0ms", "--", PLANTED], 2, "above 0"),
             (["run", "--shuffle", "x", "--", PLANTED], 2, "not a whole number"),
             (["run", "--shuffle", "9" * 30, "--", PLANTED], 2, "64 bits"),
+            (["run", "--fail-on-stall", "--", PLANTED], 2, "requires --stall"),
+            (["run", "--all-clocks", "--", PLANTED], 2, "requires --virtual-time"),
+            (["run", "--stall=1s", "--fail-on-stall=no", PLANTED], 2, "takes no value"),
             (["run", "--io-wait", "1s", "--", PLANTED], 2, "--virtual-time"),
             (["run", "--backend", "\033[2J", "--", PLANTED], 2, "no backend '\\x1b[2J'"),
             (["run", "--virtual-time=off", "--", PLANTED], 2, "--virtual-time takes no value"),
@@ -108,6 +111,8 @@ class CommandLine(Case):
 
         self.assertEqual(complete("t"), ["trace", "top"])
         self.assertEqual(complete("run", "--stall", "1s", "--v"), ["--virtual-time"])
+        self.assertEqual(complete("run", "--stall", "1s", "--f"), ["--fail-on-stall"])
+        self.assertEqual(complete("trace", "--virtual-time", "--a"), ["--all-clocks"])
         self.assertEqual(complete("run", "--backend", "=", "p"), ["poll"])
         self.assertIn("bash", complete("trace", "-o", "file", "--", "bas"))
         self.assertEqual(complete("run", "--", "program", "--v"), [])
