@@ -1,8 +1,8 @@
 """--all-clocks. clocks.cpp has the checks that are made inside a program."""
 
-import re
+import unittest
 
-from driver import PLANTED, PROGRAMS, Case
+from driver import PLANTED, PROGRAMS, SANITIZED, Case
 
 CLOCKS = PROGRAMS / "clocks"
 ALL_CLOCKS = "run", "--virtual-time", "--all-clocks"
@@ -12,11 +12,15 @@ class AllClocks(Case):
     def test_clocks_move_and_deadlines_hold_in_threads_and_children(self):
         self.assertEqual(self.succeed(*ALL_CLOCKS, CLOCKS).stdout, "")
 
+    @unittest.skipIf(SANITIZED, "a sanitized observer cannot be loaded into other programs")
     def test_behind_a_wrapper(self):
         self.assertEqual(self.succeed(*ALL_CLOCKS, "sh", "-c", '"$0"; exit', CLOCKS).stdout, "")
 
-    def test_without_the_flag_the_clocks_stay_and_nothing_is_replaced(self):
+    def test_without_the_flag_the_clocks_stay(self):
         self.assertEqual(self.succeed("run", "--virtual-time", CLOCKS, "real").stdout, "")
+
+    @unittest.skipIf(SANITIZED, "a sanitized observer cannot be loaded into other programs")
+    def test_without_the_flag_nothing_is_replaced(self):
         maps = self.succeed("run", "--virtual-time", "cat", "/proc/self/maps").stdout
         self.assertIn("libevloom-inspect", maps)
         self.assertNotIn("libevloom-clocks", maps)
@@ -30,4 +34,4 @@ class AllClocks(Case):
 
     def test_a_real_stall_is_still_reported(self):
         done = self.succeed(*ALL_CLOCKS, "--stall", "10ms", PLANTED, "exit_in_callback")
-        self.assertTrue(re.search(r"slow_exit .* held the loop for [\d.]+ m?s;", done.stderr))
+        self.assertRegex(done.stderr, r"slow_exit .* held the loop for [\d.]+ m?s;")

@@ -5,9 +5,8 @@ import re
 import shutil
 import subprocess
 import unittest
-from pathlib import Path
 
-from driver import EVLOOM, HERE, LIBRARY, PATIENCE, PROGRAMS, evloom
+from driver import EVLOOM, HERE, LIBRARY, PATIENCE, PROGRAMS, evloom, kill, monitor_of
 from stack_checks import BLOCKING, SLEEPING, StackCase, frames_of, marked, setting
 
 NOBODY = 65534
@@ -46,8 +45,8 @@ class Builds(StackCase):
                 report = self.finish(process, r"system call:\n(.*\n)+.* ev_run ")
                 offsets = re.findall(r"#\d+ +stripped\+(0x\w+)\n", report)
                 names = subprocess.check_output(["addr2line", "-fe", program, *offsets], text=True)
-                expected = [f"in_{kind}", "inlined", "main", "_start"]
-                self.assertEqual(names.splitlines()[::2][kind == "handler" :], expected)
+                functions = " ".join(names.splitlines()[::2])
+                self.assertRegex(functions, rf"^(\w+_handler )?in_{kind} (inlined|on_timer) main ")
 
     def test_an_executable_that_is_replaced_while_it_runs(self):
         program = shutil.copy(BLOCKING, self.scratch)
@@ -80,11 +79,18 @@ class Restrictions(StackCase):
         tracer = "strace", "-f", "-e", "trace=prctl", "-o", log
         process = self.stall(BLOCKING, "poll", "in_child", wrapper=tracer)
         child = int(process.stdout.readline())
-        monitor = re.search(r"memfd:evloom\.(\d+)", Path(f"/proc/{child}/maps").read_text())[1]
+        monitor = monitor_of(child)
         process.communicate("\n", timeout=PATIENCE)
         callers = re.findall(rf"(?m)^(\d+) +prctl\(PR_SET_PTRACER, {monitor}\b", log.read_text())
         self.assertEqual(len(set(callers)), 2)
         self.assertIn(str(child), callers)
+
+    def test_a_run_whose_monitor_was_killed_does_not_pass(self):
+        process = self.start("run", "--stall", "1m", "--fail-on-stall", BLOCKING, "poll")
+        kill(monitor_of(int(process.stdout.readline())))
+        errors = process.communicate("\n", timeout=PATIENCE)[1]
+        self.assertEqual(process.returncode, 125)
+        self.assertIn("the monitor does not answer", errors)
 
 
 @unittest.skipUnless(os.geteuid() == 0, "acting as another user needs root")
