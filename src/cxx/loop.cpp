@@ -11,6 +11,7 @@
 #include "runtime/ready_queue.hpp"
 #include "runtime/runner.hpp"
 #include "runtime/timers.hpp"
+#include "world/posix/system.hpp"
 #include "world/seam.hpp"
 
 namespace evloom {
@@ -19,7 +20,7 @@ namespace {
 constexpr engine fastest_engine = engine::io_uring;
 
 engine engine_from_environment() noexcept {
-  const char* setting = secure_getenv("EVLOOM_ENGINE");
+  const char* setting = detail::trusted_variable("EVLOOM_ENGINE");
   std::string_view name = setting != nullptr ? setting : "";
   name.remove_prefix(std::min(name.find_first_not_of(" \t"), name.size()));
   name = name.substr(0, name.find_last_not_of(" \t") + 1);

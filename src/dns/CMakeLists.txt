@@ -16,11 +16,10 @@ endif()
 add_library(evloom_dns SHARED resolver.cpp)
 add_library(evloom::dns ALIAS evloom_dns)
 
-set(exports ${PROJECT_SOURCE_DIR}/src/cxx/exports.map)
 target_link_libraries(evloom_dns PUBLIC evloom::evloom PRIVATE PkgConfig::EVLOOM_CARES)
 # Later releases deprecate calls for which 1.16 has no successor.
 target_compile_definitions(evloom_dns PRIVATE CARES_NO_DEPRECATED)
-target_link_options(evloom_dns PRIVATE LINKER:--version-script=${exports})
+evloom_export_namespace_only(evloom_dns)
 get_target_property(soversion evloom SOVERSION)
 get_target_property(version evloom VERSION)
 set_target_properties(evloom_dns PROPERTIES
@@ -29,5 +28,4 @@ set_target_properties(evloom_dns PROPERTIES
   VERSION ${version}
   SOVERSION ${soversion}
   CXX_VISIBILITY_PRESET hidden
-  VISIBILITY_INLINES_HIDDEN ON
-  LINK_DEPENDS ${exports})
+  VISIBILITY_INLINES_HIDDEN ON)

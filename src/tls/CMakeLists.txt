@@ -13,11 +13,8 @@ add_library(evloom_tls SHARED
   context.cpp credentials.cpp engine.cpp errors.cpp session.cpp stream.cpp)
 add_library(evloom::tls ALIAS evloom_tls)
 
-set(exports ${PROJECT_SOURCE_DIR}/src/cxx/exports.map)
 target_link_libraries(evloom_tls PUBLIC evloom::evloom PRIVATE OpenSSL::SSL)
-target_compile_options(evloom_tls PRIVATE -fno-semantic-interposition)
-target_link_options(evloom_tls PRIVATE
-  LINKER:-Bsymbolic-functions LINKER:--version-script=${exports})
+evloom_export_namespace_only(evloom_tls)
 target_precompile_headers(evloom_tls PRIVATE
   <evloom/tls.hpp> <map> <mutex> <variant> <openssl/ssl.h> <openssl/x509v3.h>)
 # Its interface is made of libevloom's types, so the two change their binary interface together.
@@ -29,5 +26,4 @@ set_target_properties(evloom_tls PROPERTIES
   VERSION ${version}
   SOVERSION ${soversion}
   CXX_VISIBILITY_PRESET hidden
-  VISIBILITY_INLINES_HIDDEN ON
-  LINK_DEPENDS ${exports})
+  VISIBILITY_INLINES_HIDDEN ON)

@@ -11,6 +11,7 @@
 #include <cstring>
 
 #include "io/endpoint.hpp"
+#include "world/option_names.hpp"
 #include "world/seam.hpp"
 
 namespace evloom {
@@ -30,6 +31,12 @@ Native view_as(const address& any) noexcept {
 template <class Native>
 address address_of(const Native& native, std::size_t size = sizeof(Native)) noexcept {
   return {reinterpret_cast<const sockaddr*>(&native), static_cast<socklen_t>(size)};
+}
+
+// The BSDs keep the size inside too. It must not decide whether two addresses are equal.
+template <class Storage>
+void note_size([[maybe_unused]] Storage& storage, [[maybe_unused]] socklen_t size) noexcept {
+  if constexpr (requires { storage.ss_len; }) storage.ss_len = static_cast<std::uint8_t>(size);
 }
 
 std::string_view trim(std::string_view text) noexcept {
@@ -53,8 +60,9 @@ bool consists_of(std::string_view text, std::string_view letters) noexcept {
 template <class Number>
 std::optional<Number> parse_number(std::string_view text, int base = 10) noexcept {
   Number number{};
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number, base);
-  if (error != std::errc() || end != text.end()) return std::nullopt;
+  const char* const last = text.data() + text.size();
+  const auto [end, error] = std::from_chars(text.data(), last, number, base);
+  if (error != std::errc() || end != last) return std::nullopt;
   return number;
 }
 
@@ -67,6 +75,7 @@ result<detail::endpoint> parse_unix(std::string_view path) {
   native.sun_family = AF_UNIX;
   path.copy(native.sun_path, path.size());
   const bool abstract = path.front() == '@';
+  if (abstract && !detail::on_linux) return std::errc::operation_not_supported;
   if (abstract) native.sun_path[0] = '\0';
   return detail::endpoint{
       address_of(native, path_offset + path.size() + (abstract ? 0 : 1)), {}, {}};
@@ -86,6 +95,7 @@ result<detail::endpoint> parse_escaped_unix(std::string_view text) {
   }
   const std::string_view name(native.sun_path, size);
   if (name.empty() || !text.empty()) return errc::bad_path;
+  if (name.front() == '\0' && !detail::on_linux) return std::errc::operation_not_supported;
   if (name.front() != '\0' && name.find('\0') != not_found) return errc::bad_path;
   return detail::endpoint{address_of(native, path_offset + size), {}, {}};
 }
@@ -216,7 +226,10 @@ address::address(const sockaddr* native, socklen_t size) noexcept
     char* const name = reinterpret_cast<char*>(&storage_) + path_offset;
     const std::size_t length = strnlen(name, size_ - path_offset);
     if (length != 0) size_ = std::min(path_offset + length + 1, sizeof(sockaddr_un));
+    // Other systems have none, and pad the empty name of an unbound socket.
+    if (length == 0 && !detail::on_linux) size_ = path_offset;
   }
+  note_size(storage_, size_);
   if (family() != AF_INET6) return;
   const auto six = view_as<sockaddr_in6>(*this);
   if (!IN6_IS_ADDR_V4MAPPED(&six.sin6_addr)) return;

@@ -1,10 +1,10 @@
 // Making datagram sockets, and sending.
 #include <netinet/in.h>
 
-#include <cstring>
-
 #include "io/endpoint.hpp"
+#include "io/multicast.hpp"
 #include "io/sockets.hpp"
+#include "world/option_names.hpp"
 
 namespace evloom {
 namespace {
@@ -57,20 +57,17 @@ result<std::uint32_t> index_of(descriptor_state* socket, std::string_view interf
   return interface.empty() ? 0 : socket->home->interface_index(interface);
 }
 
-result<void> change_membership(descriptor_state* socket, int change, const address& group,
-                               std::string_view interface) noexcept {
+result<void> change_membership(descriptor_state* socket, detail::membership change,
+                               const address& group, std::string_view interface) noexcept {
   const result<std::uint32_t> index = index_of(socket, interface);
   if (!index) return index.error();
   const bool six = group.family() == AF_INET6;
   if (!six && group.family() != AF_INET) return std::errc::address_family_not_supported;
-  group_req request{};
-  request.gr_interface = *index;
-  if (six && interface.empty()) {
-    request.gr_interface = reinterpret_cast<const sockaddr_in6*>(group.native())->sin6_scope_id;
-  }
-  std::memcpy(&request.gr_group, group.native(), group.native_size());
-  return socket->home->set_option(*socket, six ? IPPROTO_IPV6 : IPPROTO_IP, change,
-                                  {&request, sizeof request});
+  const std::uint32_t chosen =
+      six && interface.empty()
+          ? reinterpret_cast<const sockaddr_in6*>(group.native())->sin6_scope_id
+          : *index;
+  return detail::set_membership(*socket, change, group, chosen);
 }
 
 }  // namespace
@@ -152,6 +149,7 @@ task<result<void>> datagram_socket::reply(const_buffer buffer, envelope received
         co_await send_datagrams(hold.state, one, &received.destination);
     // The kernel refuses a source that is not this machine's, or is no longer.
     const bool refused = sent.error() == std::errc::invalid_argument ||
+                         sent.error() == std::errc::address_not_available ||
                          sent.error() == std::errc::network_unreachable;
     if (!refused) co_return sent.error();
   }
@@ -161,24 +159,22 @@ task<result<void>> datagram_socket::reply(const_buffer buffer, envelope received
 
 result<void> datagram_socket::join_group(const address& group,
                                          std::string_view interface) noexcept {
-  return change_membership(state_, MCAST_JOIN_GROUP, group, interface);
+  return change_membership(state_, detail::membership::join, group, interface);
 }
 
 result<void> datagram_socket::leave_group(const address& group,
                                           std::string_view interface) noexcept {
-  return change_membership(state_, MCAST_LEAVE_GROUP, group, interface);
+  return change_membership(state_, detail::membership::leave, group, interface);
 }
 
 result<void> datagram_socket::set_multicast_interface(std::string_view interface) noexcept {
   const result<std::uint32_t> index = index_of(state_, interface);
   if (!index) return index.error();
-  ip_mreqn request{};
-  request.imr_ifindex = static_cast<int>(*index);
-  // An IPv6 socket sends to IPv4 groups too.
-  const result<void> done =
-      state_->home->set_option(*state_, IPPROTO_IP, IP_MULTICAST_IF, {&request, sizeof request});
-  if (!done || detail::family_of(state_).value_or(AF_UNSPEC) != AF_INET6) return done;
-  return detail::set_number(*state_, IPPROTO_IPV6, IPV6_MULTICAST_IF, request.imr_ifindex);
+  // An IPv6 socket sends to IPv4 groups too, where the system takes IPv4's options on it.
+  const result<void> done = detail::set_ipv4_multicast_interface(*state_, *index);
+  if (detail::family_of(state_).value_or(AF_UNSPEC) != AF_INET6) return done;
+  if (!done && detail::on_linux) return done;
+  return detail::set_number(*state_, IPPROTO_IPV6, IPV6_MULTICAST_IF, static_cast<int>(*index));
 }
 
 result<address> datagram_socket::local_address() const noexcept {

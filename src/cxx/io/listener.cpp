@@ -3,6 +3,7 @@
 
 #include "io/endpoint.hpp"
 #include "io/sockets.hpp"
+#include "world/option_names.hpp"
 
 namespace evloom {
 
@@ -42,8 +43,11 @@ result<listener> listen_now(const address& where, const listen_options& options,
 
 // accept passes on errors that belong to the new connection, which is then gone.
 bool is_about_one_client(std::error_code error) noexcept {
-  constexpr std::array known{ECONNABORTED, EPROTO,      ENETDOWN,  ENETUNREACH,
-                             ENONET,       ENOPROTOOPT, EHOSTDOWN, EHOSTUNREACH};
+  constexpr std::array known{
+#ifdef ENONET
+      ENONET,
+#endif
+      ECONNABORTED, EPROTO, ENETDOWN, ENETUNREACH, ENOPROTOOPT, EHOSTDOWN, EHOSTUNREACH};
   return error.category() == std::system_category() &&
          std::find(known.begin(), known.end(), error.value()) != known.end();
 }
@@ -88,9 +92,9 @@ result<std::vector<listener>> listener::split(std::size_t count) && {
   const result<address> where = local_address();
   if (!where) return where.error();
   if (count == 0) return std::errc::invalid_argument;
-  const bool internet = where->family() != AF_UNIX;
+  const bool spreads = detail::reuse_port_spreads_clients && where->family() != AF_UNIX;
   listen_options options{.reuse_port = true};
-  if (internet && count > 1) {
+  if (spreads && count > 1) {
     // Set only now, so that a second server on this port was refused and still will be.
     const result<void> shared = detail::set_number(*state_, SOL_SOCKET, SO_REUSEPORT, 1);
     if (!shared) return shared.error();
@@ -104,9 +108,9 @@ result<std::vector<listener>> listener::split(std::size_t count) && {
   }
   std::vector<listener> all;
   while (all.size() + 1 < count) {
-    // Unix sockets have no SO_REUSEPORT, so their listeners share one backlog.
-    result<listener> another = internet ? listen_now(*where, options, settings)
-                                        : detail::own<listener>(state_->home->duplicate(*state_));
+    // Where the kernel does not spread clients, as on Unix sockets, listeners share one backlog.
+    result<listener> another = spreads ? listen_now(*where, options, settings)
+                                       : detail::own<listener>(state_->home->duplicate(*state_));
     if (!another) return another.error();
     all.push_back(std::move(*another));
   }

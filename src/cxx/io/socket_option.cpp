@@ -4,11 +4,13 @@
 #include <cstring>
 
 #include "io/sockets.hpp"
+#include "world/option_names.hpp"
 
 namespace evloom {
 namespace {
 
 using detail::option_key;
+namespace option_name = detail::option_name;
 
 // In a list, the value follows it.
 struct packed_header {
@@ -30,26 +32,26 @@ const option<int> send_buffer(SOL_SOCKET, SO_SNDBUF);
 const option<bool> reuse_address(SOL_SOCKET, SO_REUSEADDR);
 const option<bool> reuse_port(SOL_SOCKET, SO_REUSEPORT);
 const option<bool> ipv6_only(IPPROTO_IPV6, IPV6_V6ONLY);
-const option<bool> free_bind(IPPROTO_IP, IP_FREEBIND);
-const option<std::string> device(SOL_SOCKET, SO_BINDTODEVICE);
+const option<bool> free_bind(IPPROTO_IP, option_name::free_bind);
+const option<std::string> device(SOL_SOCKET, option_name::device);
 const option<int> hops(option_key{IPPROTO_IP, IP_TTL, IPV6_UNICAST_HOPS});
 const option<int> traffic_class(option_key{IPPROTO_IP, IP_TOS, IPV6_TCLASS});
 
 const option<bool> no_delay(IPPROTO_TCP, TCP_NODELAY);
-const option<bool> cork(IPPROTO_TCP, TCP_CORK);
+const option<bool> cork(IPPROTO_TCP, option_name::cork);
 const option<bool> keep_alive(SOL_SOCKET, SO_KEEPALIVE);
-const option<std::chrono::seconds> keep_alive_idle(IPPROTO_TCP, TCP_KEEPIDLE);
+const option<std::chrono::seconds> keep_alive_idle(IPPROTO_TCP, option_name::keep_alive_idle);
 const option<std::chrono::seconds> keep_alive_interval(IPPROTO_TCP, TCP_KEEPINTVL);
 const option<int> keep_alive_probes(IPPROTO_TCP, TCP_KEEPCNT);
-const option<std::chrono::milliseconds> user_timeout(IPPROTO_TCP, TCP_USER_TIMEOUT);
-const option<int> unsent_limit(IPPROTO_TCP, TCP_NOTSENT_LOWAT);
-const option<std::string> congestion_control(IPPROTO_TCP, TCP_CONGESTION);
+const option<std::chrono::milliseconds> user_timeout(IPPROTO_TCP, option_name::user_timeout);
+const option<int> unsent_limit(IPPROTO_TCP, option_name::unsent_limit);
+const option<std::string> congestion_control(IPPROTO_TCP, option_name::congestion_control);
 
 const option<bool> broadcast(SOL_SOCKET, SO_BROADCAST);
 const option<int> multicast_hops(option_key{IPPROTO_IP, IP_MULTICAST_TTL, IPV6_MULTICAST_HOPS});
 const option<bool> multicast_loop(option_key{IPPROTO_IP, IP_MULTICAST_LOOP, IPV6_MULTICAST_LOOP});
 
-const option<bool> pass_credentials(SOL_SOCKET, SO_PASSCRED);
+const option<bool> pass_credentials(SOL_SOCKET, option_name::pass_credentials);
 
 setting::setting(option_key key, const_buffer value) noexcept
     : key_(key), size_(value.size()), value_() {

@@ -2,6 +2,8 @@
 
 #include <netinet/in.h>
 
+#include "world/option_names.hpp"
+
 namespace evloom::detail {
 
 namespace {
@@ -11,7 +13,9 @@ address in_family(const address& local, int family) noexcept {
   if (local.family() != AF_INET6 || family != AF_INET) return local;
   const auto& six = *reinterpret_cast<const sockaddr_in6*>(local.native());
   if (!IN6_IS_ADDR_UNSPECIFIED(&six.sin6_addr)) return local;
-  const sockaddr_in four{AF_INET, six.sin6_port, {}, {}};
+  sockaddr_in four{};
+  four.sin_family = AF_INET;
+  four.sin_port = six.sin6_port;
   return {reinterpret_cast<const sockaddr*>(&four), sizeof four};
 }
 
@@ -21,7 +25,7 @@ result<int> family_of(descriptor_state* socket) noexcept {
   if (socket == nullptr) return errc::closed;
   int family = 0;
   const result<void> asked =
-      socket->home->get_option(*socket, SOL_SOCKET, SO_DOMAIN, {&family, sizeof family});
+      socket->home->get_option(*socket, SOL_SOCKET, option_name::domain, {&family, sizeof family});
   if (!asked) return asked.error();
   return family;
 }
@@ -43,7 +47,7 @@ result<void> prepare_to_connect(descriptor_state& socket, const address& peer,
   if (binds && from.family() != peer.family()) return std::errc::address_family_not_supported;
   if (binds && from.family() != AF_UNIX && from.port() == 0 && socket.kind == medium::socket) {
     // A port that is picked only on connecting can be shared with connections to other peers.
-    (void)set_number(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+    (void)set_number(socket, IPPROTO_IP, option_name::bind_without_port, 1);
   }
   result<void> done = binds ? prepare_to_bind(socket, from) : result<void>();
   if (done) done = set_options(socket, option_access::unpack(options.options));

@@ -1,6 +1,7 @@
 #include "evloom/unix_domain.hpp"
 
 #include "io/sockets.hpp"
+#include "world/option_names.hpp"
 
 namespace evloom {
 
@@ -47,9 +48,8 @@ task<result<message>> receive_on(const detail::descriptor& owner, mutable_buffer
 
 result<credentials> peer_credentials(const connection& peer) noexcept {
   if (const result<void> fit = require_unix(state_of(peer)); !fit) return fit.error();
-  const result<ucred> who = peer.get_option(socket_option::option<ucred>(SOL_SOCKET, SO_PEERCRED));
-  if (!who) return who.error();
-  return credentials{who->pid, who->uid, who->gid};
+  return peer.get_option(
+      socket_option::option<credentials>(SOL_SOCKET, detail::option_name::peer_credentials));
 }
 
 task<result<std::size_t>> send(connection& peer, const_buffer bytes,

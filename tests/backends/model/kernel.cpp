@@ -154,8 +154,11 @@ void require_valid(const timespec* timeout) {
 }
 
 extern "C" int close(int fd) {
-  const auto lock = lock_kernel();
+  auto lock = lock_kernel();
+  const bool is_modelled = find_object(fd) != nullptr;
   before_close(fd);
+  // A socket that lingers holds up only its own thread.
+  if (!is_modelled) lock.unlock();
   return static_cast<int>(syscall(SYS_close, fd));
 }
 

@@ -104,7 +104,9 @@ void posix_child::on_loop_end(bool /*destroys_native*/) noexcept {
 
 void posix_child::watch() noexcept {
   loop_parts* const current = loop_parts::current();
-  if (current == nullptr || current == host_) return;
+  if (current == nullptr) return;
+  // The core may have begun to reap since the last look.
+  if (current == host_) return join_core();
   unwatch();
   if (ended_) return;
   changed_.reset();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/wait.h>
+
 #include "evloom/process.hpp"
 #include "world/posix/private_fd.hpp"
 
@@ -23,18 +25,24 @@ struct child_report {
 };
 
 // From what waitpid gives.
-exit_status decode_wait_status(int status) noexcept;
+inline exit_status decode_wait_status(int status) noexcept {
+  if (WIFEXITED(status)) return {.code = WEXITSTATUS(status)};
+  return {.signal = WTERMSIG(status)};
+}
+
+// From what waitid has given for these options.
+inline child_report decode_wait_info(const siginfo_t& info, int options) noexcept {
+  if (info.si_pid == 0) return {child_phase::running};
+  return {(options & WNOWAIT) != 0 ? child_phase::zombie : child_phase::reaped,
+          info.si_code == CLD_EXITED ? exit_status{.code = info.si_status}
+                                     : exit_status{.signal = info.si_status}};
+}
 
 // The kernel's names for a child: its number and, if one could be had, a pidfd.
 class child_handle {
  public:
   child_handle() noexcept = default;
-
-  // Runs body(argument) in a new process that shares this one's memory, with every signal blocked,
-  // and waits until that has called exec or ended. `flags` are added to clone's.
-  static result<child_handle> start(int (*body)(void*), void* argument, int flags) noexcept;
-  // Whether a pidfd can be had that tells the status of a child which was reaped elsewhere.
-  static bool kernel_keeps_statuses() noexcept;
+  child_handle(pid_t id, private_fd pidfd) noexcept : id_(id), pidfd_(std::move(pidfd)) {}
 
   pid_t id() const noexcept { return id_; }
   // -1 if there is none.
@@ -47,8 +55,6 @@ class child_handle {
   int send(int signal) const noexcept;
 
  private:
-  child_report ask_pidfd() const noexcept;
-
   pid_t id_ = -1;
   private_fd pidfd_;
 };

@@ -1,47 +1,29 @@
 // close(2) takes no notice of O_NONBLOCK. Those that would wait go to another thread.
-#include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
-#include <cstring>
 
 #include "runtime/thread_pool.hpp"
+#include "world/posix/control.hpp"
 #include "world/posix/posix_world.hpp"
+#include "world/posix/system.hpp"
 
 namespace evloom::detail {
 namespace {
-
-// The kernel lists the locks and leases that a descriptor holds in its fdinfo.
-bool may_hold_lock(int file) noexcept {
-  std::array<char, 512> text{};
-  std::snprintf(text.data(), text.size(), "/proc/thread-self/fdinfo/%d", file);
-  const int info = ::open(text.data(), O_RDONLY | O_CLOEXEC);
-  if (info < 0) return true;
-  text.fill('\0');
-  const ssize_t size = ::read(info, text.data(), text.size() - 1);
-  ::close(info);
-  return size < 0 || std::strstr(text.data(), "\nlock:") != nullptr;
-}
 
 // Closing any descriptor of a file drops all the process's fcntl locks on it, so a late close
 // could drop one that has been taken since. A file that waits in a socket's queue has no
 // descriptor, and is let go with the socket, whose number this gives in exchange for the file's.
 int wrap_in_socket(int file) noexcept {
   std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ends.data()) != 0) return file;
-  alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof file)> control{};
+  if (new_socket_pair(SOCK_DGRAM, ends) != 0) return file;
+  control_room<control_space(sizeof file)> control;
   msghdr message{};
-  message.msg_control = control.data();
-  message.msg_controllen = control.size();
-  cmsghdr& header = *new (control.data()) cmsghdr{};
-  header.cmsg_len = CMSG_LEN(sizeof file);
-  header.cmsg_level = SOL_SOCKET;
-  header.cmsg_type = SCM_RIGHTS;
-  std::memcpy(CMSG_DATA(&header), &file, sizeof file);
+  message.msg_control = &control;
+  add_control(message, SOL_SOCKET, SCM_RIGHTS, &file, sizeof file);
   const bool sent = ::sendmsg(ends[0], &message, MSG_DONTWAIT) == 0;
   ::close(ends[0]);
   ::close(sent ? file : ends[1]);
@@ -117,7 +99,7 @@ bool close_elsewhere(descriptor_state& state) noexcept {
 }  // namespace
 
 void posix_world::close(descriptor_state& state) noexcept {
-  // Linux frees the number even if close fails.
+  // The kernel frees the number even if close fails.
   if (!prepare_slow_close(state) || !close_elsewhere(state)) ::close(state.number);
   state.number = -1;
   state.extras.reset();

@@ -6,6 +6,7 @@
 #include <new>
 
 #include "world/posix/posix_world.hpp"
+#include "world/posix/spellings.hpp"
 
 namespace evloom::detail {
 namespace {
@@ -57,7 +58,7 @@ opened posix_world::adopt_stream(int number) noexcept {
   traits.never_readable = kind != medium::file && access == O_WRONLY;
   traits.never_writable = kind != medium::file && access == O_RDONLY;
   traits.reads_always_wait = kind == medium::pipe && access == O_RDONLY;
-  traits.uncached = (flags & O_DIRECT) != 0;
+  traits.uncached = (flags & open_uncached) != 0;
   return own_number(number, kind, traits);
 }
 
@@ -75,7 +76,7 @@ opened posix_world::duplicate(const descriptor_state& original) noexcept {
 
 opened_pair posix_world::open_pipe() noexcept {
   std::array<int, 2> numbers{};
-  if (::pipe2(numbers.data(), O_CLOEXEC | O_NONBLOCK) != 0) return system_error_code();
+  if (new_pipe(numbers, O_NONBLOCK) != 0) return system_error_code();
   return own_numbers(numbers, medium::pipe);
 }
 

@@ -27,10 +27,14 @@ struct posix_extras final : descriptor_extras, ev_io {
   descriptor_state& owner;
   // Counts down after a full read had left nothing, as when messages fit the buffer exactly.
   std::uint8_t full_reads_to_doubt = 0;
+  // An errno that a batch of datagrams met after its first, and that the next one reports.
+  int deferred_error = 0;
   // For a file, the pool's proxy for the head of its line.
   job* file_job = nullptr;
   // The same pipe or terminal, opened again with O_NONBLOCK.
   std::unique_ptr<private_fd> twin;
+  // Where the kernel forgets it at a reset.
+  std::unique_ptr<address> peer;
   // An epoll set that holds only this descriptor, edge-triggered.
   std::unique_ptr<private_fd> edges;
 };

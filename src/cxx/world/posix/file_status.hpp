@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "world/posix/spellings.hpp"
 #include "world/seam.hpp"
 
 namespace evloom::detail {
@@ -23,15 +24,16 @@ inline file_system::status describe(const struct stat& found) noexcept {
   // A file system can hold later times than 64 bits of nanoseconds can.
   constexpr std::int64_t latest_seconds = 9'000'000'000;
   const std::chrono::seconds seconds(
-      std::clamp<std::int64_t>(found.st_mtim.tv_sec, -latest_seconds, latest_seconds));
+      std::clamp<std::int64_t>(time_modified(found).tv_sec, -latest_seconds, latest_seconds));
+  const auto since_epoch = std::chrono::floor<std::chrono::system_clock::duration>(
+      seconds + std::chrono::nanoseconds(time_modified(found).tv_nsec));
   return {.kind = type_of(found.st_mode),
-          .permissions = found.st_mode & ALLPERMS,
+          .permissions = static_cast<mode_t>(found.st_mode & ALLPERMS),
           .owner = found.st_uid,
           .group = found.st_gid,
           .size = static_cast<std::uint64_t>(found.st_size),
-          .modified = std::chrono::system_clock::time_point(
-              seconds + std::chrono::nanoseconds(found.st_mtim.tv_nsec)),
-          .device = found.st_dev,
+          .modified = std::chrono::system_clock::time_point(since_epoch),
+          .device = static_cast<std::uint64_t>(found.st_dev),
           .inode = found.st_ino};
 }
 

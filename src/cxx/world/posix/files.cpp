@@ -1,38 +1,27 @@
 // Calls on open files.
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "world/posix/file_status.hpp"
 #include "world/posix/posix_world.hpp"
+#include "world/posix/spellings.hpp"
+#include "world/posix/system.hpp"
 
 namespace evloom::detail {
-namespace {
-
-// Linux 5.9 and 5.10 may answer RWF_NOWAIT with 0 before the end of the file.
-bool is_at_end(int number, off_t offset) noexcept {
-  struct stat status {};
-  if (::fstat(number, &status) != 0 || !S_ISREG(status.st_mode)) return false;
-  return (offset >= 0 ? offset : ::lseek(number, 0, SEEK_CUR)) >= status.st_size;
-}
-
-}  // namespace
 
 outcome posix_world::read_file(descriptor_state& file, mutable_buffer buffer,
                                std::optional<std::uint64_t> offset, disk access) noexcept {
   if (offset > largest_offset) return -EINVAL;
   const off_t where = offset ? static_cast<off_t>(*offset) : -1;
   if (access == disk::may_wait) {
-    return outcome_of(
-        TEMP_FAILURE_RETRY(offset ? ::pread(file.number, buffer.data(), buffer.size(), where)
-                                  : ::read(file.number, buffer.data(), buffer.size())));
+    return uninterrupted([&] {
+      return offset ? ::pread(file.number, buffer.data(), buffer.size(), where)
+                    : ::read(file.number, buffer.data(), buffer.size());
+    });
   }
-  // With O_DIRECT, RWF_NOWAIT still waits for the disk.
-  if (file.traits.uncached) return -EAGAIN;
-  const iovec whole{buffer.data(), buffer.size()};
-  const ssize_t count = ::preadv2(file.number, &whole, 1, where, RWF_NOWAIT);
-  return count > 0 || (count == 0 && is_at_end(file.number, where)) ? count : -EAGAIN;
+  // With O_DIRECT, even a read that is told not to wait does.
+  return file.traits.uncached ? -EAGAIN : read_cached(file.number, buffer, where);
 }
 
 result<void> posix_world::seek(descriptor_state& file, std::uint64_t offset) noexcept {
@@ -51,18 +40,20 @@ outcome posix_world::write_file(descriptor_state& file, const_buffer buffer,
   // Linux would ignore the offset (pwrite(2), BUGS).
   const int flags = ::fcntl(file.number, F_GETFL);
   if (flags >= 0 && (flags & O_APPEND) != 0) return -EINVAL;
-  return outcome_of(TEMP_FAILURE_RETRY(
-      ::pwrite(file.number, buffer.data(), buffer.size(), static_cast<off_t>(offset))));
+  return uninterrupted([&] {
+    return ::pwrite(file.number, buffer.data(), buffer.size(), static_cast<off_t>(offset));
+  });
 }
 
 outcome posix_world::truncate(descriptor_state& file, std::uint64_t size) noexcept {
   if (size > largest_offset) return -EFBIG;
-  return outcome_of(TEMP_FAILURE_RETRY(::ftruncate(file.number, static_cast<off_t>(size))));
+  return uninterrupted([&] { return ::ftruncate(file.number, static_cast<off_t>(size)); });
 }
 
 outcome posix_world::sync(descriptor_state& file, sync_of what) noexcept {
-  return outcome_of(
-      TEMP_FAILURE_RETRY(what == sync_of::data ? ::fdatasync(file.number) : ::fsync(file.number)));
+  return uninterrupted([&] {
+    return what == sync_of::data ? sync_data(file.number) : sync_everything(file.number);
+  });
 }
 
 outcome posix_world::copy_access(descriptor_state& file, const file_system::status& from) noexcept {

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <atomic>
 #include <charconv>
-#include <cstdlib>
 #include <cstring>
 
 #include "world/posix/posix_world.hpp"
+#include "world/posix/system.hpp"
 
 namespace evloom::detail {
 namespace {
@@ -17,7 +17,7 @@ constexpr int first_inherited = 3;
 
 // 0 if it is not set.
 result<int> number_in(const char* variable) noexcept {
-  const char* const text = ::secure_getenv(variable);
+  const char* const text = trusted_variable(variable);
   if (text == nullptr) return 0;
   const char* const end = text + std::strlen(text);
   int number = 0;
@@ -28,7 +28,7 @@ result<int> number_in(const char* variable) noexcept {
 
 result<std::vector<inherited_descriptor>> named_places(std::size_t count) {
   std::vector<inherited_descriptor> places(count);
-  const char* const names = ::secure_getenv("LISTEN_FDNAMES");
+  const char* const names = trusted_variable("LISTEN_FDNAMES");
   std::string_view rest = names != nullptr ? names : "";
   const std::size_t name_count = std::count(rest.begin(), rest.end(), ':') + 1;
   if (names != nullptr && name_count != count) return std::errc::invalid_argument;

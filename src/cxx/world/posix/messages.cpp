@@ -1,24 +1,26 @@
 // Descriptors and credentials over Unix sockets.
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "world/posix/control.hpp"
 #include "world/posix/posix_world.hpp"
+#include "world/posix/spellings.hpp"
+#include "world/posix/system.hpp"
 
 namespace evloom::detail {
 namespace {
 
-// SCM_PIDFD, which comes with SO_PASSPIDFD from Linux 6.5 on.
-constexpr int control_with_pidfd = 4;
 // For credentials and a security label, which come before the descriptors.
 constexpr std::size_t leading_control_bytes = 512;
 constexpr std::size_t control_bytes =
-    leading_control_bytes + CMSG_SPACE(unix_domain::most_descriptors * sizeof(int));
+    leading_control_bytes + control_space(unix_domain::most_descriptors * sizeof(int));
 
 void take_descriptors(world& outside, const cmsghdr& control, std::size_t most,
                       unix_domain::message& into) noexcept {
   for (std::size_t at = 0; CMSG_LEN(at + sizeof(int)) <= control.cmsg_len; at += sizeof(int)) {
     int number = -1;
-    std::memcpy(&number, CMSG_DATA(&control) + at, sizeof number);
+    std::memcpy(&number, data_of(control) + at, sizeof number);
+    if (receive_as_cloexec == 0) ::fcntl(number, F_SETFD, FD_CLOEXEC);
     // Even one that is not wanted gets an owner, which knows whether closing it would block.
     lowlevel::loose_descriptor owner(outside.adopt_stream(number).value_or(nullptr));
     // After a gap, the positions of the rest would mislead.
@@ -27,6 +29,20 @@ void take_descriptors(world& outside, const cmsghdr& control, std::size_t most,
   }
 }
 
+#ifdef SCM_CREDENTIALS
+void note_author(const cmsghdr& control, unix_domain::message& into) noexcept {
+  // SCM_PIDFD, which comes with SO_PASSPIDFD from Linux 6.5 on.
+  constexpr int control_with_pidfd = 4;
+  if (ucred who{}; read_control(control, SOL_SOCKET, SCM_CREDENTIALS, who)) {
+    into.author = {who.pid, who.uid, who.gid};
+  } else if (int pidfd = -1; read_control(control, SOL_SOCKET, control_with_pidfd, pidfd)) {
+    if (pidfd >= 0) ::close(pidfd);
+  }
+}
+#else
+void note_author(const cmsghdr&, unix_domain::message&) noexcept {}
+#endif
+
 }  // namespace
 
 outcome posix_world::send_message(descriptor_state& socket, const outgoing_datagram& message,
@@ -34,16 +50,12 @@ outcome posix_world::send_message(descriptor_state& socket, const outgoing_datag
   if (descriptors.size() > unix_domain::most_descriptors) return -EINVAL;
   iovec part{const_cast<std::byte*>(message.buffer.data()), message.buffer.size()};
   control_room<control_bytes> control;
-  msghdr header{};
-  header.msg_name = const_cast<sockaddr*>(message.receiver.native());
-  header.msg_namelen = message.receiver.native_size();
-  header.msg_iov = &part;
-  header.msg_iovlen = 1;
+  msghdr header = header_for_sending(part, message.receiver);
   header.msg_control = &control;
   if (!descriptors.empty()) {
     add_control(header, SOL_SOCKET, SCM_RIGHTS, descriptors.data(), descriptors.size_bytes());
   }
-  return outcome_of(::sendmsg(socket.number, &header, MSG_DONTWAIT | MSG_NOSIGNAL));
+  return send_one(socket, header);
 }
 
 outcome posix_world::receive_message(descriptor_state& socket, mutable_buffer buffer,
@@ -51,16 +63,16 @@ outcome posix_world::receive_message(descriptor_state& socket, mutable_buffer bu
   iovec part{buffer.data(), buffer.size()};
   control_room<control_bytes> control;
   sockaddr_storage sender{};
-  msghdr header{&sender, sizeof sender, &part, 1, &control, control_bytes, 0};
-  const ssize_t count = ::recvmsg(socket.number, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  msghdr header = header_for_receiving(part, sender);
+  header.msg_control = &control;
+  header.msg_controllen = control_bytes;
+  const ssize_t count = ::recvmsg(socket.number, &header, MSG_DONTWAIT | receive_as_cloexec);
   if (count < 0) return -errno;
   for (cmsghdr* each = CMSG_FIRSTHDR(&header); each != nullptr; each = CMSG_NXTHDR(&header, each)) {
     if (each->cmsg_level == SOL_SOCKET && each->cmsg_type == SCM_RIGHTS) {
       take_descriptors(*this, *each, most, into);
-    } else if (ucred who{}; read_control(*each, SOL_SOCKET, SCM_CREDENTIALS, who)) {
-      into.author = {who.pid, who.uid, who.gid};
-    } else if (int pidfd = -1; read_control(*each, SOL_SOCKET, control_with_pidfd, pidfd)) {
-      if (pidfd >= 0) ::close(pidfd);
+    } else {
+      note_author(*each, into);
     }
   }
   into.size = count;

@@ -1,15 +1,13 @@
 // getaddrinfo cannot be interrupted, so it runs on threads that no loop ever waits for: a slow name
 // server delays neither a timeout, nor a loop's pool, nor the end of the program.
-#include <net/if.h>
 #include <netdb.h>
-#include <sys/eventfd.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <atomic>
 
 #include "runtime/thread_pool.hpp"
 #include "world/posix/posix_world.hpp"
+#include "world/posix/system.hpp"
 
 namespace evloom::detail {
 namespace {
@@ -24,7 +22,7 @@ bool is_shortage(int error) noexcept {
 // survive to tell. It also never again tries a name service whose library it once failed to load
 // (nss_module_failed). So this is asked both before a lookup and after one that failed.
 std::error_code present_shortage() noexcept {
-  const int spare = ::eventfd(0, EFD_CLOEXEC);
+  const int spare = open_spare();
   if (spare < 0) return system_error_code(is_shortage(errno) ? errno : 0);
   ::close(spare);
   return {};
@@ -127,27 +125,10 @@ task<result<addresses>> posix_world::look_up(std::string host, std::string servi
 
 result<std::uint16_t> posix_world::port_of(const std::string& service) noexcept {
   if (const std::error_code shortage = present_shortage()) return shortage;
-  servent entry{};
-  servent* found = nullptr;
-  std::array<char, 4096> strings;
   errno = 0;
-  ::getservbyname_r(service.c_str(), nullptr, &entry, strings.data(), strings.size(), &found);
-  if (found == nullptr) return shortage_or(errc::bad_port);
-  return ntohs(static_cast<std::uint16_t>(found->s_port));
-}
-
-// if_nametoindex does the same, but may hide why it could not open its socket.
-result<std::uint32_t> posix_world::interface_index(std::string_view name) noexcept {
-  ifreq request{};
-  if (name.size() >= sizeof request.ifr_name || name.find('\0') != std::string_view::npos) {
-    return std::errc::no_such_device;
-  }
-  name.copy(request.ifr_name, name.size());
-  const int any = ::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-  if (any < 0) return system_error_code();
-  if (::ioctl(any, SIOCGIFINDEX, &request) != 0) return close_after_error(any);
-  ::close(any);
-  return static_cast<std::uint32_t>(request.ifr_ifindex);
+  const std::optional<std::uint16_t> port = find_service(service);
+  if (!port) return shortage_or(errc::bad_port);
+  return *port;
 }
 
 }  // namespace evloom::detail

@@ -5,6 +5,7 @@
 #include "world/posix/file_status.hpp"
 #include "world/posix/path_lookup.hpp"
 #include "world/posix/posix_world.hpp"
+#include "world/posix/system.hpp"
 
 namespace evloom::detail {
 namespace {
@@ -40,7 +41,7 @@ opened posix_world::open_file(const std::string& path, open_mode mode, mode_t pe
   const int flags = flags_for(mode) | common_flags;
   outcome made = -EAGAIN;
   if (access == disk::may_wait) {
-    made = outcome_of(TEMP_FAILURE_RETRY(::open(path.c_str(), flags, permissions)));
+    made = uninterrupted([&] { return ::open(path.c_str(), flags, permissions); });
   } else if (mode == open_mode::read) {
     made = open_cached(path, flags);
   }
@@ -57,8 +58,8 @@ opened posix_world::open_beneath(const descriptor_state& directory, const std::s
                                  disk access, file_system::status& found) noexcept {
   const outcome made = open_confined(directory.number, path, O_RDONLY | common_flags, access);
   if (made == -EXDEV) return errc::outside_directory;
-  // A socket, or a device that is not there.
-  if (made == -ENXIO) return errc::not_a_regular_file;
+  // A socket, which is EOPNOTSUPP outside Linux, or a device that is not there.
+  if (made == -ENXIO || made == -EOPNOTSUPP) return errc::not_a_regular_file;
   if (made < 0) return as_status(made).error();
   const auto number = static_cast<int>(made);
   const result<file_system::status> described = describe_open(number);
@@ -70,9 +71,10 @@ opened posix_world::open_beneath(const descriptor_state& directory, const std::s
 }
 
 opened posix_world::open_directory(const std::string& path) noexcept {
-  const int number = TEMP_FAILURE_RETRY(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (number < 0) return system_error_code();
-  return own_number(number, medium::file);
+  const outcome made =
+      uninterrupted([&] { return ::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC); });
+  if (made < 0) return as_status(made).error();
+  return own_number(static_cast<int>(made), medium::file);
 }
 
 }  // namespace evloom::detail

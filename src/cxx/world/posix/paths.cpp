@@ -6,8 +6,9 @@
 #include <cstdio>
 
 #include "world/posix/file_status.hpp"
-#include "world/posix/path_lookup.hpp"
 #include "world/posix/posix_world.hpp"
+#include "world/posix/spellings.hpp"
+#include "world/posix/system.hpp"
 
 namespace evloom::detail {
 namespace {
@@ -20,7 +21,7 @@ struct listing_closer {
 file_system::type type_in(DIR* listing, const dirent& listed) noexcept {
   if (listed.d_type != DT_UNKNOWN) return type_of(DTTOIF(listed.d_type));
   struct stat found {};
-  const int folder = ::dirfd(listing);
+  const int folder = dirfd(listing);
   if (folder < 0 || ::fstatat(folder, listed.d_name, &found, AT_SYMLINK_NOFOLLOW) != 0) {
     return file_system::type::other;
   }
@@ -43,7 +44,7 @@ result<file_system::status> posix_world::stat(const std::string& path, disk acce
     return describe(found);
   }
   // No stat call can be told not to wait. O_PATH opens no device, and its close drops no lock.
-  const outcome number = open_cached(path, O_PATH | O_CLOEXEC);
+  const outcome number = open_cached(path, open_for_lookup | O_CLOEXEC);
   if (number < 0) return as_status(number).error();
   const result<file_system::status> found = describe_open(static_cast<int>(number));
   ::close(static_cast<int>(number));
@@ -52,7 +53,7 @@ result<file_system::status> posix_world::stat(const std::string& path, disk acce
 
 outcome posix_world::truncate(const std::string& path, std::uint64_t size) noexcept {
   if (size > largest_offset) return -EFBIG;
-  return outcome_of(TEMP_FAILURE_RETRY(::truncate(path.c_str(), static_cast<off_t>(size))));
+  return uninterrupted([&] { return ::truncate(path.c_str(), static_cast<off_t>(size)); });
 }
 
 outcome posix_world::rename(const std::string& from, const std::string& to) noexcept {

@@ -1,5 +1,5 @@
 // The operating system. It has no state of its own; each file beside this one holds one group of
-// its calls.
+// its calls. A name with */ is in both `linux` and `portable`, of which the build takes one.
 #pragma once
 
 #include <sys/types.h>
@@ -14,7 +14,10 @@ class posix_world final : public world {
 
   // posix_world.cpp
   std::unique_ptr<io_engine> make_engine(loop_parts& parts) override;
+
+  // */process.cpp
   std::size_t core_count() noexcept override;
+  result<std::uint32_t> interface_index(std::string_view name) noexcept override;
 
   // descriptors.cpp
   opened adopt_stream(int number) noexcept override;
@@ -38,28 +41,34 @@ class posix_world final : public world {
   opened_pair open_socket_pair() noexcept override;
   result<void> set_option(descriptor_state& socket, int level, int name,
                           const_buffer value) noexcept override;
-  result<void> get_option(descriptor_state& socket, int level, int name,
-                          mutable_buffer value) noexcept override;
   result<void> bind(descriptor_state& socket, const address& where) noexcept override;
   result<void> listen(descriptor_state& socket, int backlog) noexcept override;
-  std::optional<int> backlog_of(descriptor_state& socket) noexcept override;
-  outcome undelivered(descriptor_state& socket) noexcept override;
   outcome shutdown_write(descriptor_state& socket) noexcept override;
   result<address> local_address(descriptor_state& socket) noexcept override;
-  result<address> peer_address(descriptor_state& socket) noexcept override;
-  outcome accept(descriptor_state& socket) noexcept override;
   opened own_accepted(int number) noexcept override;
   outcome connect(descriptor_state& socket, const address& where, bool again) noexcept override;
 
-  // datagrams.cpp
+  // */sockets.cpp
+  result<void> get_option(descriptor_state& socket, int level, int name,
+                          mutable_buffer value) noexcept override;
+  std::optional<int> backlog_of(descriptor_state& socket) noexcept override;
+  result<address> peer_address(descriptor_state& socket) noexcept override;
+  outcome undelivered(descriptor_state& socket) noexcept override;
+
+  // new_descriptors.cpp
+  outcome accept(descriptor_state& socket) noexcept override;
+
+  // */datagrams.cpp
   outcome send_datagrams(descriptor_state& socket, std::span<const outgoing_datagram> datagrams,
                          const address* source) noexcept override;
   outcome receive_datagrams(descriptor_state& socket,
                             std::span<incoming_datagram> datagrams) noexcept override;
   outcome receive_runs(descriptor_state& socket, const address& local,
                        std::span<datagram_run> runs) noexcept override;
-  result<void> report_destinations(descriptor_state& socket) noexcept override;
   bool join_datagrams(descriptor_state& socket) noexcept override;
+
+  // packet_info.cpp
+  result<void> report_destinations(descriptor_state& socket) noexcept override;
 
   // messages.cpp
   outcome send_message(descriptor_state& socket, const outgoing_datagram& message,
@@ -73,7 +82,6 @@ class posix_world final : public world {
   // names.cpp
   task<result<std::vector<address>>> look_up(std::string host, std::string service) override;
   result<std::uint16_t> port_of(const std::string& service) noexcept override;
-  result<std::uint32_t> interface_index(std::string_view name) noexcept override;
 
   // opening.cpp
   opened open_file(const std::string& path, open_mode mode, mode_t permissions,
@@ -101,7 +109,7 @@ class posix_world final : public world {
   outcome make_directory(const std::string& path, mode_t permissions) noexcept override;
   result<std::vector<file_system::entry>> list(const std::string& path) override;
 
-  // send_file.cpp
+  // */send_file.cpp
   outcome write_head(descriptor_state& socket, const_buffer head) noexcept override;
   bool can_send_file(descriptor_state& file, std::uint64_t offset, std::size_t count,
                      descriptor_state& sink) noexcept override;
@@ -120,6 +128,31 @@ class posix_world final : public world {
 
 inline outcome outcome_of(ssize_t count) noexcept { return count < 0 ? -errno : count; }
 inline result<void> status_of(int returned) noexcept { return as_status(outcome_of(returned)); }
+
+// Repeats a call that a signal has interrupted.
+template <class Call>
+outcome uninterrupted(Call call) noexcept {
+  for (;;) {
+    const outcome made = outcome_of(call());
+    if (made != -EINTR) return made;
+  }
+}
+
+// Calls getsockname or the like.
+template <class Ask>
+result<address> address_from(Ask ask) noexcept {
+  sockaddr_storage storage{};
+  auto* const native = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t size = sizeof storage;
+  if (ask(native, &size) != 0) return system_error_code();
+  return address(native, size);
+}
+
+// These are as the calls of their names, and what they make is close-on-exec. A socket never
+// blocks.
+int new_socket(int family, int type) noexcept;
+int new_socket_pair(int type, std::array<int, 2>& ends) noexcept;
+int new_pipe(std::array<int, 2>& ends, int flags) noexcept;
 
 // These close their numbers if there is no memory.
 opened own_number(int number, medium kind, descriptor_traits traits = {}) noexcept;

@@ -1,13 +1,11 @@
 #include "world/posix/readiness_engine.hpp"
 
 #include <evx.h>
-#include <poll.h>
-#include <sys/epoll.h>
 
 #include "runtime/ready_queue.hpp"
+#include "world/posix/edges.hpp"
 #include "world/posix/extras.hpp"
 #include "world/posix/file_job.hpp"
-#include "world/posix/unblocked.hpp"
 
 namespace evloom::detail {
 namespace {
@@ -47,23 +45,6 @@ void update_watcher(posix_extras& extras, loop_parts& parts) noexcept {
   ev_io_start(parts.native, watcher);
 }
 
-// A socket polls as failed for as long as its error queue holds anything, and that queue is the
-// program's to read. A datagram socket that was shut down polls as readable for ever. From then on
-// only changes wake the loop. Gives an errno.
-int avoid_spinning(posix_extras& extras) noexcept {
-  const int number = extras.owner.number;
-  const int shut_down = extras.owner.kind == medium::datagram ? POLLRDHUP : 0;
-  if (extras.edges != nullptr || events_on(number, shut_down) == 0) return 0;
-  std::unique_ptr<private_fd> edges(new (std::nothrow) private_fd(::epoll_create1(EPOLL_CLOEXEC)));
-  if (edges == nullptr) return ENOMEM;
-  epoll_event any{EPOLLIN | EPOLLOUT | EPOLLET, {}};
-  if (!edges->is_open() || ::epoll_ctl(edges->number(), EPOLL_CTL_ADD, number, &any) != 0) {
-    return errno;
-  }
-  extras.edges = std::move(edges);
-  return 0;
-}
-
 // True if the request needs nothing more.
 bool serve(io_request& head, posix_extras& extras) noexcept {
   for (outcome made = head.call(); made != -EAGAIN; made = head.call()) {
@@ -80,8 +61,7 @@ void on_ready(struct ev_loop* loop, ev_io* watcher, int events) noexcept {
   auto& parts = owner_of<loop_parts>(watcher);
   const int error = (events & EV_ERROR) != 0 ? evx_last_errno(loop) : 0;
   if (extras.edges != nullptr) {
-    epoll_event taken{};
-    ::epoll_wait(extras.edges->number(), &taken, 1, 0);
+    take_edge(*extras.edges);
     events = EV_READ | EV_WRITE;
   }
   parts.ready->take_turn([&] {

@@ -1,6 +1,25 @@
 #include "world/posix/sigpipe.hpp"
 
 namespace evloom::detail {
+
+#ifdef F_SETNOSIGPIPE
+
+// macOS and NetBSD send the signal to the process (dofilewrite), so another thread would take it.
+// The flag is put back because other processes may share it.
+sigpipe_held::sigpipe_held(int number) noexcept
+    : number_(number), was_quiet_(::fcntl(number, F_GETNOSIGPIPE) > 0) {
+  if (!was_quiet_) ::fcntl(number_, F_SETNOSIGPIPE, 1);
+}
+
+sigpipe_held::~sigpipe_held() {
+  if (!was_quiet_) ::fcntl(number_, F_SETNOSIGPIPE, 0);
+}
+
+outcome sigpipe_held::after(outcome written, std::size_t) const noexcept { return written; }
+
+#else
+
+// The signal goes to the thread that writes, which holds it back and then takes it.
 namespace {
 
 bool is_pending() noexcept {
@@ -10,7 +29,7 @@ bool is_pending() noexcept {
 
 }  // namespace
 
-sigpipe_held::sigpipe_held() noexcept {
+sigpipe_held::sigpipe_held(int /*number*/) noexcept {
   sigemptyset(&only_sigpipe_);
   sigaddset(&only_sigpipe_, SIGPIPE);
   sigset_t earlier;
@@ -33,5 +52,7 @@ outcome sigpipe_held::after(outcome written, std::size_t offered) const noexcept
   if (was_pending_ && !is_pending()) raise(SIGPIPE);
   return written;
 }
+
+#endif
 
 }  // namespace evloom::detail

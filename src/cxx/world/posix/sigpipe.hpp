@@ -1,15 +1,17 @@
 #pragma once
 
+#include <fcntl.h>
+
 #include <csignal>
 
 #include "world/seam.hpp"
 
 namespace evloom::detail {
 
-// For the writes that have no MSG_NOSIGNAL: the signal is held back, and then taken.
+// Keeps SIGPIPE from the writes to one descriptor that have no MSG_NOSIGNAL.
 class sigpipe_held {
  public:
-  sigpipe_held() noexcept;
+  explicit sigpipe_held(int number) noexcept;
   sigpipe_held(const sigpipe_held&) = delete;
   sigpipe_held& operator=(const sigpipe_held&) = delete;
   ~sigpipe_held();
@@ -18,9 +20,14 @@ class sigpipe_held {
   outcome after(outcome written, std::size_t offered) const noexcept;
 
  private:
+#ifdef F_SETNOSIGPIPE
+  int number_;
+  bool was_quiet_;
+#else
   sigset_t only_sigpipe_{};
   bool was_blocked_;
   bool was_pending_;
+#endif
 };
 
 }  // namespace evloom::detail

@@ -25,7 +25,7 @@ class far_ends {
   // Gives the parent's end.
   opened add_pipe(int standard) noexcept {
     std::array<int, 2> ends{};
-    if (::pipe2(ends.data(), O_CLOEXEC) != 0) return system_error_code();
+    if (new_pipe(ends, 0) != 0) return system_error_code();
     if (standard == STDIN_FILENO) std::swap(ends[0], ends[1]);
     const int near = above_standard(ends[0]);
     const std::error_code near_error = system_error_code();
@@ -50,21 +50,12 @@ class far_ends {
   }
 };
 
-result<child_handle> start_once(launch& plan, zombie_guard& guard) noexcept {
-  if (zombie_guard::kernel_reaps() && !child_handle::kernel_keeps_statuses()) guard.hold();
-  result<child_handle> child = plan.start(true);
-  if (child || !plan.was_refused()) return child;
-  // There may be no descriptor to spare, or a sandbox may not know the flag.
-  guard.hold();
-  return plan.start(false);
-}
-
 // A program that has just been written counts as open until its late close is over (closing.cpp).
-result<child_handle> start_after_closes(launch& plan, zombie_guard& guard) {
+result<child_handle> start_after_closes(const launch_plan& plan, zombie_guard& guard) {
   constexpr int most_pauses = 10'000;
   for (int pauses = 0;; ++pauses) {
     const bool was_closing = !thread_pool::for_closing().is_idle();
-    result<child_handle> child = start_once(plan, guard);
+    result<child_handle> child = launch(plan, guard);
     if (child.error() != std::errc::text_file_busy || !was_closing || pauses == most_pauses) {
       return child;
     }
@@ -84,7 +75,7 @@ result<child_state*> posix_world::spawn(const std::vector<std::string>& argument
     if (!near) return near.error();
     pipes[standard] = byte_stream(*near);
   }
-  launch plan(arguments, options, far.numbers);
+  const launch_plan plan(arguments, options, far.numbers);
   auto child = std::make_unique<posix_child>(options.own_group);
   result<child_handle> started = start_after_closes(plan, child->guard());
   if (!started) return started.error();

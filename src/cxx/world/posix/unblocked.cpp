@@ -2,14 +2,13 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/ioctl.h>
 
 #include <algorithm>
 #include <climits>
-#include <cstdio>
 
 #include "world/posix/extras.hpp"
 #include "world/posix/posix_world.hpp"
+#include "world/posix/system.hpp"
 
 namespace evloom::detail {
 namespace {
@@ -17,36 +16,6 @@ namespace {
 outcome plainly(int number, direction way, std::span<const iovec> parts) noexcept {
   const auto call = way == direction::in ? ::readv : ::writev;
   return outcome_of(call(number, parts.data(), static_cast<int>(parts.size())));
-}
-
-// Unnamed pipes take this flag since Linux 6.4. So do some devices, such as /dev/null and tun.
-outcome with_nowait(int number, direction way, std::span<const iovec> parts) noexcept {
-  const auto call = way == direction::in ? ::preadv2 : ::pwritev2;
-  return outcome_of(call(number, parts.data(), static_cast<int>(parts.size()), -1, RWF_NOWAIT));
-}
-
-// Opening a pseudo-terminal's master again would make a new one.
-bool is_master(int terminal) noexcept {
-  unsigned index = 0;
-  return ::ioctl(terminal, TIOCGPTN, &index) == 0;
-}
-
-// /dev/tty and /dev/console lead to whichever terminal is current.
-bool is_same_terminal(int one, int other) noexcept {
-  unsigned first = 0;
-  unsigned second = 0;
-  return ::ioctl(one, TIOCGDEV, &first) == 0 && ::ioctl(other, TIOCGDEV, &second) == 0 &&
-         first == second;
-}
-
-private_fd open_twin(const descriptor_state& state, int flags) noexcept {
-  const bool terminal = state.kind == medium::terminal;
-  if (state.kind == medium::device || (terminal && is_master(state.number))) return {};
-  std::array<char, 32> path{};
-  std::snprintf(path.data(), path.size(), "/proc/self/fd/%d", state.number);
-  private_fd twin(::open(path.data(), (flags & O_ACCMODE) | O_NONBLOCK | O_CLOEXEC | O_NOCTTY));
-  if (terminal && twin.is_open() && !is_same_terminal(state.number, twin.number())) return {};
-  return twin;
 }
 
 // -1 if the system refuses one, as it does another user's pipe. It is asked only once.
@@ -86,7 +55,7 @@ outcome transfer_unblocked(descriptor_state& state, direction way,
   const int number = state.number;
   if (!state.traits.may_block) return plainly(number, way, parts);
   if (state.kind != medium::terminal) {
-    const outcome made = with_nowait(number, way, parts);
+    const outcome made = transfer_with_nowait(number, way, parts);
     if (made != -EOPNOTSUPP && made != -ENOSYS && made != -EPERM) return made;
   }
   const int flags = ::fcntl(number, F_GETFL);
@@ -98,7 +67,9 @@ outcome transfer_unblocked(descriptor_state& state, direction way,
   // After a hang-up, a terminal's twin would be a new session.
   const int twin = (events & (POLLHUP | POLLERR)) == 0 ? twin_of(state, flags) : -1;
   if (twin >= 0) return plainly(twin, way, parts);
-  if (state.kind == medium::terminal) return with_flag_set(number, flags, way, parts);
+  if (state.kind == medium::terminal || (events & POLLNVAL) != 0) {
+    return with_flag_set(number, flags, way, parts);
+  }
   return plainly(number, way, way == direction::out ? first_page_of(parts) : parts);
 }
 

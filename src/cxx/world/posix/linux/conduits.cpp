@@ -62,7 +62,7 @@ class conduit_pool::pipe final : public conduit {
   }
 
   outcome drain_to(descriptor_state& sink) noexcept override {
-    const sigpipe_held quiet;
+    const sigpipe_held quiet(sink.number);
     const outcome made = quiet.after(move(reader_.number(), sink.number, held_), held_);
     if (made > 0) held_ -= static_cast<std::size_t>(made);
     return made == 0 ? -EIO : made;

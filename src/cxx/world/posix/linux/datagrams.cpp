@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "world/posix/control.hpp"
+#include "world/posix/packet_info.hpp"
 #include "world/posix/posix_world.hpp"
 
 namespace evloom::detail {
@@ -31,18 +32,6 @@ std::size_t run_length(datagrams_out datagrams) noexcept {
     if (size != stride) break;
   }
   return count;
-}
-
-void add_source(msghdr& header, const address& source) noexcept {
-  if (source.family() == AF_INET) {
-    in_pktinfo info{};
-    info.ipi_spec_dst = reinterpret_cast<const sockaddr_in*>(source.native())->sin_addr;
-    add_control(header, IPPROTO_IP, IP_PKTINFO, &info, sizeof info);
-  } else if (source.family() == AF_INET6) {
-    const auto& native = *reinterpret_cast<const sockaddr_in6*>(source.native());
-    const in6_pktinfo info{native.sin6_addr, native.sin6_scope_id};
-    add_control(header, IPPROTO_IPV6, IPV6_PKTINFO, &info, sizeof info);
-  }
 }
 
 // The arguments of one sendmmsg.
@@ -91,7 +80,7 @@ class send_plan {
     lengths_[count_++] = static_cast<std::uint8_t>(run.size());
   }
 
-  using control = control_room<CMSG_SPACE(sizeof(in6_pktinfo)) + CMSG_SPACE(sizeof(std::uint16_t))>;
+  using control = control_room<source_control_bytes + control_space(sizeof(std::uint16_t))>;
 
   std::array<mmsghdr, largest_batch> headers_;
   std::array<iovec, largest_batch> parts_;
@@ -110,38 +99,6 @@ bool may_be_about_runs(outcome error) noexcept {
          error == -ENOMEM;
 }
 
-mmsghdr header_for(iovec& part, sockaddr_storage& sender) noexcept {
-  mmsghdr made{};
-  made.msg_hdr.msg_name = &sender;
-  made.msg_hdr.msg_namelen = sizeof sender;
-  made.msg_hdr.msg_iov = &part;
-  made.msg_hdr.msg_iovlen = 1;
-  return made;
-}
-
-void note_destination(datagram_socket::envelope& envelope, const in_pktinfo& info,
-                      std::uint16_t port) noexcept {
-  const sockaddr_in native{AF_INET, htons(port), info.ipi_addr, {}};
-  envelope.destination = {reinterpret_cast<const sockaddr*>(&native), sizeof native};
-  const in_addr_t to = ntohl(info.ipi_addr.s_addr);
-  // The address to answer from is 0 if the datagram was queued before the option was set.
-  const in_addr_t answer_from = ntohl(info.ipi_spec_dst.s_addr);
-  envelope.to_group =
-      IN_MULTICAST(to) || to == INADDR_BROADCAST || (answer_from != 0 && answer_from != to);
-}
-
-void note_destination(datagram_socket::envelope& envelope, const in6_pktinfo& info,
-                      std::uint16_t port) noexcept {
-  // IP_PKTINFO comes too, and says more.
-  if (IN6_IS_ADDR_V4MAPPED(&info.ipi6_addr)) return;
-  const bool has_zone =
-      IN6_IS_ADDR_LINKLOCAL(&info.ipi6_addr) || IN6_IS_ADDR_MC_LINKLOCAL(&info.ipi6_addr);
-  const sockaddr_in6 native{AF_INET6, htons(port), 0, info.ipi6_addr,
-                            has_zone ? info.ipi6_ifindex : 0};
-  envelope.destination = {reinterpret_cast<const sockaddr*>(&native), sizeof native};
-  envelope.to_group = IN6_IS_ADDR_MULTICAST(&info.ipi6_addr);
-}
-
 void describe(datagram_run& run, mmsghdr& received, const address& local) noexcept {
   msghdr& header = received.msg_hdr;
   run.size = run.stride = received.msg_len;
@@ -150,10 +107,8 @@ void describe(datagram_run& run, mmsghdr& received, const address& local) noexce
   for (cmsghdr* each = CMSG_FIRSTHDR(&header); each != nullptr; each = CMSG_NXTHDR(&header, each)) {
     if (int stride = 0; read_control(*each, SOL_UDP, UDP_GRO, stride) && stride > 0) {
       run.stride = stride;
-    } else if (in_pktinfo four{}; read_control(*each, IPPROTO_IP, IP_PKTINFO, four)) {
-      note_destination(run.envelope, four, local.port());
-    } else if (in6_pktinfo six{}; read_control(*each, IPPROTO_IPV6, IPV6_PKTINFO, six)) {
-      note_destination(run.envelope, six, local.port());
+    } else {
+      note_destination(*each, local.port(), run.envelope);
     }
   }
 }
@@ -180,7 +135,7 @@ outcome posix_world::receive_datagrams(descriptor_state& socket,
   std::array<sockaddr_storage, largest_batch> senders;
   for (std::size_t index = 0; index < offered; ++index) {
     parts[index] = {datagrams[index].buffer.data(), datagrams[index].buffer.size()};
-    headers[index] = header_for(parts[index], senders[index]);
+    headers[index] = {header_for_receiving(parts[index], senders[index]), 0};
   }
   const int count = ::recvmmsg(socket.number, headers.data(), offered, MSG_DONTWAIT, nullptr);
   if (count < 0) return -errno;
@@ -197,33 +152,24 @@ outcome posix_world::receive_datagrams(descriptor_state& socket,
 outcome posix_world::receive_runs(descriptor_state& socket, const address& local,
                                   std::span<datagram_run> runs) noexcept {
   constexpr std::size_t most_runs = 16;
-  // Enough also for the timestamps, marks and counters that the program may have asked for, which
-  // come first.
-  constexpr std::size_t control_bytes = 384;
   const std::size_t offered = std::min(runs.size(), most_runs);
   std::array<mmsghdr, most_runs> headers;
   std::array<iovec, most_runs> parts;
   std::array<sockaddr_storage, most_runs> senders;
-  std::array<control_room<control_bytes>, most_runs> controls;
+  std::array<control_room<datagram_control_bytes>, most_runs> controls;
   for (std::size_t index = 0; index < offered; ++index) {
     parts[index] = {runs[index].buffer.data(), runs[index].buffer.size()};
-    msghdr& header = (headers[index] = header_for(parts[index], senders[index])).msg_hdr;
+    msghdr& header =
+        (headers[index] = {header_for_receiving(parts[index], senders[index]), 0}).msg_hdr;
     // Given room, a Unix socket would install descriptors that nobody asked for.
     if (local.family() == AF_UNIX) continue;
     header.msg_control = &controls[index];
-    header.msg_controllen = control_bytes;
+    header.msg_controllen = datagram_control_bytes;
   }
   const int count = ::recvmmsg(socket.number, headers.data(), offered, MSG_DONTWAIT, nullptr);
   if (count < 0) return -errno;
   for (int index = 0; index < count; ++index) describe(runs[index], headers[index], local);
   return count;
-}
-
-result<void> posix_world::report_destinations(descriptor_state& socket) noexcept {
-  const int on = 1;
-  // An IPv4 socket refuses this one, and an IPv6 socket needs both.
-  (void)set_option(socket, IPPROTO_IPV6, IPV6_RECVPKTINFO, {&on, sizeof on});
-  return set_option(socket, IPPROTO_IP, IP_PKTINFO, {&on, sizeof on});
 }
 
 bool posix_world::join_datagrams(descriptor_state& socket) noexcept {

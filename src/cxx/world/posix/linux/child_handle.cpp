@@ -1,11 +1,10 @@
-#include "world/posix/child_handle.hpp"
-
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "world/posix/linux/clone.hpp"
 #include "world/seam.hpp"
 
 // glibc's other name for clone. ThreadSanitizer intercepts the usual one, and takes it for a fork.
@@ -34,14 +33,17 @@ void swap_signal_mask(sigset_t& mask) noexcept {
   ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &wanted, &mask, NSIG / 8);
 }
 
-}  // namespace
-
-exit_status decode_wait_status(int status) noexcept {
-  if (WIFEXITED(status)) return {.code = WEXITSTATUS(status)};
-  return {.signal = WTERMSIG(status)};
+child_report ask_pidfd(int pidfd) noexcept {
+  pidfd_facts facts{};
+  facts.mask = pidfd_info_exit;
+  if (pidfd < 0 || ::ioctl(pidfd, pidfd_get_info, &facts) != 0) return {child_phase::lost};
+  if ((facts.mask & pidfd_info_exit) == 0) return {child_phase::leaving};
+  return {child_phase::reaped, decode_wait_status(facts.wait_status)};
 }
 
-result<child_handle> child_handle::start(int (*body)(void*), void* argument, int flags) noexcept {
+}  // namespace
+
+result<child_handle> clone_child(int (*body)(void*), void* argument, int flags) noexcept {
   // Room for the dynamic linker, which saves every vector register when it binds a symbol.
   constexpr std::size_t stack_bytes = 32 << 10;
   alignas(64) std::array<std::byte, stack_bytes> stack;
@@ -50,24 +52,22 @@ result<child_handle> child_handle::start(int (*body)(void*), void* argument, int
   swap_signal_mask(mask);
   // Before Linux 5.2 CLONE_PIDFD is ignored, and this stays as it is.
   int pidfd = -1;
-  child_handle made;
-  made.id_ = plain_clone(body, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK | flags,
-                         argument, &pidfd);
+  const pid_t id = plain_clone(body, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK | flags,
+                               argument, &pidfd);
   const std::error_code error = system_error_code();
   swap_signal_mask(mask);
-  if (made.id_ < 0) return error;
-  made.pidfd_ = private_fd(pidfd);
-  return made;
+  if (id < 0) return error;
+  return child_handle(id, private_fd(pidfd));
 }
 
 // Linux 6.13 and 6.14 know the ioctl but keep no status, so only a trial can tell. A child that
 // ends with no signal is neither announced to the program nor found by its waitpid.
-bool child_handle::kernel_keeps_statuses() noexcept {
+bool kernel_keeps_statuses() noexcept {
   const auto end_at_once = [](void*) { return 0; };
-  const result<child_handle> trial = start(end_at_once, nullptr, CLONE_PIDFD);
+  const result<child_handle> trial = clone_child(end_at_once, nullptr, CLONE_PIDFD);
   if (!trial) return false;
   (void)trial->ask(__WALL);
-  return trial->ask_pidfd().phase == child_phase::reaped;
+  return ask_pidfd(trial->pidfd()).phase == child_phase::reaped;
 }
 
 child_report child_handle::ask(int options) const noexcept {
@@ -80,20 +80,8 @@ child_report child_handle::ask(int options) const noexcept {
   };
   int error = pidfd_.is_open() ? wait_by(by_pidfd, pidfd()) : EBADF;
   if (error != 0 && error != ECHILD) error = wait_by(P_PID, id_);
-  if (error != 0) return ask_pidfd();
-  if (info.si_pid == 0) return {child_phase::running};
-  return {(options & WNOWAIT) != 0 ? child_phase::zombie : child_phase::reaped,
-          info.si_code == CLD_EXITED ? exit_status{.code = info.si_status}
-                                     : exit_status{.signal = info.si_status}};
-}
-
-child_report child_handle::ask_pidfd() const noexcept {
-  pidfd_facts facts{};
-  facts.mask = pidfd_info_exit;
-  if (!pidfd_.is_open() || ::ioctl(pidfd(), pidfd_get_info, &facts) != 0)
-    return {child_phase::lost};
-  if ((facts.mask & pidfd_info_exit) == 0) return {child_phase::leaving};
-  return {child_phase::reaped, decode_wait_status(facts.wait_status)};
+  if (error != 0) return ask_pidfd(pidfd());
+  return decode_wait_info(info, options);
 }
 
 int child_handle::send(int signal) const noexcept {

@@ -75,7 +75,7 @@ outcome posix_world::send_file(descriptor_state& file, std::uint64_t offset, std
                                descriptor_state& sink) noexcept {
   auto from = static_cast<off_t>(offset);
   const corked full_packets(sink.number);
-  const sigpipe_held quiet;
+  const sigpipe_held quiet(sink.number);
   return quiet.after(outcome_of(::sendfile(sink.number, file.number, &from, count)), count);
 }
 
