@@ -184,7 +184,7 @@ class unwinder::walk {
     if (!start) return std::nullopt;
     const auto is_same_function = [&](const frame& other) {
       const place there = locate(other.instruction());
-      if (there.file != at.file) return false;
+      if (!there.file || there.file != at.file) return false;
       const std::optional<x86::prologue> its = x86::prologue_of(*there.file, there.address);
       return its && its->function == start->function;
     };

@@ -3,7 +3,6 @@
 #include <dwarf.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "cli/thread_sample.hpp"
 
@@ -25,7 +24,7 @@ constexpr unsigned callee_saved_registers[] = {3, 12, 13, 14, 15};
 template <class Number>
 Number operand(std::string_view bytes) {
   Number number = 0;
-  if (bytes.size() >= sizeof number) std::memcpy(&number, bytes.data(), sizeof number);
+  if (bytes.size() >= sizeof number) bytes.copy(reinterpret_cast<char*>(&number), sizeof number);
   return number;
 }
 

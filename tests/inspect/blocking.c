@@ -150,7 +150,7 @@ FRAME void in_variable_array(void) {
 
 static void blocking_handler(int number) {
   char byte;
-  CHECK(read(sockets[0], &byte, 1) == 1);
+  if (read(sockets[0], &byte, 1) != 1) _exit(9);
 }
 
 FRAME void in_handler(void) {

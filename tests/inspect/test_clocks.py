@@ -12,14 +12,14 @@ class AllClocks(Case):
     def test_clocks_move_and_deadlines_hold_in_threads_and_children(self):
         self.assertEqual(self.succeed(*ALL_CLOCKS, CLOCKS).stdout, "")
 
-    @unittest.skipIf(SANITIZED, "a sanitized observer cannot be loaded into other programs")
+    @unittest.skipIf(SANITIZED, "the shell cannot load an instrumented observer")
     def test_behind_a_wrapper(self):
         self.assertEqual(self.succeed(*ALL_CLOCKS, "sh", "-c", '"$0"; exit', CLOCKS).stdout, "")
 
     def test_without_the_flag_the_clocks_stay(self):
         self.assertEqual(self.succeed("run", "--virtual-time", CLOCKS, "real").stdout, "")
 
-    @unittest.skipIf(SANITIZED, "a sanitized observer cannot be loaded into other programs")
+    @unittest.skipIf(SANITIZED, "the shell cannot load an instrumented observer")
     def test_without_the_flag_nothing_is_replaced(self):
         maps = self.succeed("run", "--virtual-time", "cat", "/proc/self/maps").stdout
         self.assertIn("libevloom-inspect", maps)

@@ -103,14 +103,14 @@ class FailOnStall(Case):
 
         self.eventually(passes)
 
-    @unittest.skipIf(SANITIZED, "a sanitized observer cannot be loaded into other programs")
+    @unittest.skipIf(SANITIZED, "the shell cannot load an instrumented observer")
     def test_a_run_that_nothing_watched_does_not_pass(self):
         for program in ["true"], [PROGRAMS / "planted_with_own_libev", "exit_in_callback"]:
             done = evloom("run", "--stall", "1m", "--fail-on-stall", *program)
             self.assertEqual(done.returncode, 125)
             self.assertIn("no loop was observed", done.stderr)
 
-    @unittest.skipIf(SANITIZED, "a sanitized observer cannot be loaded into other programs")
+    @unittest.skipIf(SANITIZED, "the shell cannot load an instrumented observer")
     def test_a_process_that_is_left_running_is_mentioned(self):
         process = self.check("1m", "sh", "-c", '"$0" linger & echo $! >&2; read x', PLANTED)
         self.addCleanup(kill, int(process.stderr.readline()))
