@@ -61,7 +61,7 @@ class FailOnStall(Case):
             )
 
     def test_signals_other_than_sigterm_show_through(self):
-        for number, status in (signal.SIGTERM, 123), (signal.SIGHUP, -signal.SIGHUP):
+        for number, status in (signal.SIGTERM, 123), (signal.SIGUSR2, -signal.SIGUSR2):
             process, _ = self.stalled("poll")
             process.send_signal(number)
             self.assertEqual(process.wait(PATIENCE), status)
