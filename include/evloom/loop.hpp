@@ -80,6 +80,11 @@ class EVLOOM_API loop {
   evloom::engine engine() const noexcept;
   // The tree of tasks, with where each is and what it waits for. The text is for people.
   std::string dump_tasks() const;
+  struct dump_options {
+    // Tasks that are at the same line under like parents share a line, with their count.
+    bool fold = false;
+  };
+  std::string dump_tasks(const dump_options& options) const;
   struct ev_loop* native() const noexcept;
 
  private:

@@ -22,6 +22,7 @@ class EVLOOM_API scope_child : public fallible, public link {
   phase on_start() noexcept override;
   phase on_child_end(operation& child) noexcept override;
   std::string label() const override;
+  void add_facts(operation_facts& facts) const noexcept override;
 };
 
 template <class Call, class... Leading>

@@ -10,6 +10,8 @@
 namespace evloom {
 namespace detail {
 
+struct permit_record;
+
 template <class Lock>
 class basic_event {
   class wait_operation final : public waiter<Lock> {
@@ -76,22 +78,35 @@ class EVLOOM_API semaphore {
   class [[nodiscard]] permit {
    public:
     permit() noexcept = default;
-    permit(permit&& other) noexcept : source_(std::exchange(other.source_, nullptr)) {}
+    permit(permit&& other) noexcept
+        : source_(std::exchange(other.source_, nullptr)),
+          record_(std::exchange(other.record_, nullptr)) {
+      note_place();
+    }
     permit& operator=(permit other) noexcept {
       std::swap(source_, other.source_);
+      std::swap(record_, other.record_);
+      note_place();
       return *this;
     }
     ~permit() { release(); }
 
     void release() noexcept {
-      if (source_ != nullptr) std::exchange(source_, nullptr)->take_back();
+      if (source_ != nullptr) give_back();
     }
 
    private:
     friend semaphore;
-    explicit permit(semaphore& source) noexcept : source_(&source) {}
+    permit(semaphore& source, const detail::operation* taker) noexcept;
+    void note_place() const noexcept {
+      if (record_ != nullptr) move_record();
+    }
+    void move_record() const noexcept;
+    void give_back() noexcept;
 
     semaphore* source_ = nullptr;
+    // Only under the evloom command, which shows who holds a permit.
+    detail::permit_record* record_ = nullptr;
   };
 
  private:
@@ -106,6 +121,7 @@ class EVLOOM_API semaphore {
    private:
     void start() noexcept override;
     std::string describe() const override;
+    void add_facts(detail::operation_facts& facts) const noexcept override;
 
     semaphore* source_;
   };
@@ -124,6 +140,7 @@ class EVLOOM_API semaphore {
   void take_back() noexcept;
 
   detail::link waiters_;
+  detail::link records_;
   std::size_t available_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <coroutine>
 #include <optional>
+#include <string_view>
 #include <utility>
 
 #include "evloom/detail/operation.hpp"
@@ -23,6 +24,15 @@ constexpr std::size_t padded_frame(std::size_t size) noexcept {
 #endif
 }
 
+class name_request {
+ public:
+  explicit name_request(std::string_view name) noexcept : name_(name) {}
+
+ private:
+  friend promise_base;
+  std::string_view name_;
+};
+
 class EVLOOM_API promise_base {
  public:
   static void* operator new(std::size_t size) { return allocate_frame(padded_frame(size)); }
@@ -42,7 +52,14 @@ class EVLOOM_API promise_base {
     promise_base* promise_;
   };
 
-  first_suspension initial_suspend() noexcept { return first_suspension(*this); }
+  first_suspension initial_suspend(const char* in_function = __builtin_FUNCTION(),
+                                   const char* in_file = __builtin_FILE(),
+                                   int on_line = __builtin_LINE()) noexcept {
+    function = in_function;
+    file = in_file;
+    line = -on_line;
+    return first_suspension(*this);
+  }
   std::suspend_always final_suspend() const noexcept { return {}; }
   void unhandled_exception() const noexcept;
 
@@ -79,19 +96,30 @@ class EVLOOM_API promise_base {
     return awaiter<std::remove_cvref_t<Operation>>(operation);
   }
 
+  std::suspend_never await_transform(name_request&& wanted, const char* in_file = __builtin_FILE(),
+                                     int on_line = __builtin_LINE()) {
+    file = in_file;
+    line = on_line;
+    rename(wanted.name_);
+    return {};
+  }
+
+  void rename(std::string_view name);
   // Starts `child`, whose parent is a task.
   static bool suspends_parent(operation& child) noexcept;
 
   fallible* owner = nullptr;
   operation* awaited = nullptr;
   std::coroutine_handle<> frame;
-  // The latest co_await, for the task dump.
+  // The latest co_await, for the task dump. Until the first, `line` is the function's, negated.
   const char* function = nullptr;
   const char* file = nullptr;
   int line = 0;
   // If a coroutine declares no variable and awaits in a condition, g++ 12.2 puts the condition's
   // flag at the very start of the frame. `frame` then points this many bytes past the real start.
   std::uint16_t misplacement = 0;
+  enum extra : std::uint8_t { named = 1, watched = 2 };
+  std::uint8_t extras = 0;
   // What it awaited was cancelled, so the coroutine will never go on.
   bool abandoned = false;
 };
@@ -102,6 +130,7 @@ class EVLOOM_API task_base : public fallible {
   phase on_child_end(operation& child) noexcept override;
   operation* next_child(operation* previous) noexcept override;
   std::string label() const override;
+  void add_facts(operation_facts& facts) const noexcept override;
 
  protected:
   explicit task_base(promise_base& promise) noexcept : promise_(&promise) {}
@@ -205,4 +234,13 @@ class [[nodiscard]] task final : public detail::valued_task<T> {
 // Lets the loop poll and other tasks run before this one goes on.
 [[nodiscard]] inline detail::yield_operation yield() noexcept { return {}; }
 
+namespace this_task {
+
+// Awaiting it gives the task a copy of `name`, for the task dump and the evloom command. It does
+// not suspend, and a cancelled task goes on past it.
+[[nodiscard]] inline detail::name_request set_name(std::string_view name) noexcept {
+  return detail::name_request(name);
+}
+
+}  // namespace this_task
 }  // namespace evloom

@@ -61,6 +61,7 @@ class EVLOOM_API sleep_operation final : public lowlevel::operation<>, private t
   void start() noexcept override;
   void cancel() noexcept override;
   std::string describe() const override;
+  void add_facts(operation_facts& facts) const noexcept override;
   void on_expiry(std::exception_ptr refusal) noexcept override;
 };
 
@@ -69,6 +70,7 @@ class EVLOOM_API time_limit : public fallible, private timer {
   phase on_start() noexcept override;
   phase on_child_end(operation& child) noexcept override;
   std::string label() const override;
+  void add_facts(operation_facts& facts) const noexcept override;
 
  protected:
   explicit time_limit(duration delay) noexcept : timer(delay) {}

@@ -157,6 +157,10 @@ engine loop::engine() const noexcept { return parts_->io->kind(); }
 
 std::string loop::dump_tasks() const { return parts_->runs->dump(); }
 
+std::string loop::dump_tasks(const dump_options& options) const {
+  return parts_->runs->dump(options.fold);
+}
+
 struct ev_loop* loop::native() const noexcept {
   return parts_->use_native();
 }

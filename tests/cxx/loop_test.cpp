@@ -374,6 +374,33 @@ TEST(Deadlock, OnASocketThatStaysSilentIsFoundOnVirtualTime) {
                        "read from descriptor " + std::to_string(ends.first.native())));
 }
 
+task<> sleep_under_name(std::string name, duration length) {
+  co_await this_task::set_name("replaced");
+  co_await this_task::set_name(name);
+  co_await sleep_for(length);
+}
+
+TEST(Dump, FoldsLikeTasksAndShowsTheirNames) {
+  test_loop loop;
+  std::string full;
+  std::string folded;
+  const timer_watcher look(loop, 1s, [&] {
+    full = loop.dump_tasks();
+    folded = loop.dump_tasks({.fold = true});
+  });
+  loop.spawn(sleep_under_name, "a\n\xc2\x9b", 10s);
+  for (int i = 1; i < 200; ++i) loop.spawn(sleep_under_name, std::to_string(i), 1.5s + i * 1s);
+  loop.spawn([] { return sleep_for(3s); });
+  loop.spawn(sleep_under_name, "ended", 1ms);
+  loop.run(sleep_for(2s));
+  EXPECT_EQ(std::count(full.begin(), full.end(), '\n'), 403);
+  EXPECT_TRUE(contains(full, ", named \"199\"\n    sleep, 199.5 s left\n"));
+  EXPECT_TRUE(contains(folded, "scope\n  200 x task sleep_under_name at loop_test.cpp:")) << folded;
+  EXPECT_TRUE(folded.ends_with(
+      ", named \"a??\", \"1\" and others\n    200 x sleep, 1.5..199.5 s left\n  sleep, 2 s left\n"))
+      << folded;
+}
+
 TEST(Dump, ShowsWhatEachTaskWaitsFor) {
   test_loop loop;
   std::string dump;

@@ -65,6 +65,7 @@ class EVLOOM_API io_request : public operation {
   phase on_start() noexcept override;
   bool on_cancel() noexcept override;
   std::string label() const override;
+  void add_facts(operation_facts& facts) const noexcept override;
 
   // One call into the world, which gives a count or a negated errno, and EAGAIN to be called again
   // when the descriptor is ready. On a file it may block, and runs on the pool.

@@ -22,11 +22,26 @@
 namespace evloom::detail {
 
 class executor;
+class link;
+class promise_base;
 
 enum class phase : std::uint8_t { fresh, queued, running, done, failed, cancelled };
 
 // `forced` passes through shields. It is for a deadlock, where waiting longer cannot help.
 enum class cancellation : std::uint8_t { none, requested, forced };
+
+// What the task dump and the evloom command may learn of an operation, beyond its label.
+struct operation_facts {
+  const promise_base* coroutine = nullptr;
+  // The operation has this block from allocate_frame to itself.
+  const void* block = nullptr;
+  // The records of the semaphore's permits that it waits for.
+  const link* permits = nullptr;
+  // EV_IO, EV_TIMER and so on, if it waits for what such a watcher would.
+  int watcher_type = 0;
+  int descriptor = -1;
+  int events = 0;
+};
 
 class EVLOOM_API operation {
  public:
@@ -47,6 +62,8 @@ class EVLOOM_API operation {
   virtual void on_return() noexcept {}
   // One line of the task dump, or nothing for a node that users do not know of.
   virtual std::string label() const = 0;
+  // Only while it is running.
+  virtual void add_facts(operation_facts&) const noexcept {}
 
   bool live() const noexcept { return state == phase::queued || state == phase::running; }
   bool cancelling() const noexcept { return pressure != cancellation::none; }

@@ -190,4 +190,10 @@ std::string io_request::label() const {
   return verb() + (" descriptor " + std::to_string(target->number));
 }
 
+void io_request::add_facts(operation_facts& facts) const noexcept {
+  facts.watcher_type = EV_IO;
+  facts.descriptor = target->home->native(*target);
+  facts.events = reads() ? EV_READ : EV_WRITE;
+}
+
 }  // namespace evloom::detail

@@ -25,7 +25,8 @@ runner::anchor::anchor(runner& owner, bool ends_run) noexcept : owner_(owner), e
   runs_on = owner.parts_.ready;
 }
 
-runner::runner(loop_parts& parts) noexcept : parts_(parts) {
+runner::runner(loop_parts& parts) noexcept
+    : parts_(parts), watch_(parts.native, *parts.ready, root_, spawned_) {
   failure_request_.data = this;
   failure_request_.cb = [](struct ev_loop*, ev_check* fed, int) {
     auto& self = owner_of<runner>(fed);
@@ -145,10 +146,10 @@ void runner::fail(std::exception_ptr failure) noexcept {
   ev_feed_event(parts_.native, &failure_request_, EV_CUSTOM);
 }
 
-std::string runner::dump() const {
+std::string runner::dump(bool fold) const {
   std::string text;
-  if (root_ != nullptr) dump_tree(*root_, text);
-  dump_tree(const_cast<root_scope&>(spawned_), text);
+  if (root_ != nullptr) dump_tree(*root_, text, fold);
+  dump_tree(const_cast<root_scope&>(spawned_), text, fold);
   return text;
 }
 

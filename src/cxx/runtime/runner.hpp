@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/parts.hpp"
+#include "task/watch.hpp"
 
 namespace evloom::detail {
 
@@ -24,7 +25,7 @@ class runner {
   bool give_up() noexcept;
   bool is_running() const noexcept { return run_depth_ != 0; }
   bool is_inside_run_to_end() const noexcept { return root_ != nullptr; }
-  std::string dump() const;
+  std::string dump(bool fold = false) const;
 
   // For a driver, which runs the loop itself.
   void cancel_spawned(cancellation level) noexcept { spawned_.request_cancel(level); }
@@ -71,6 +72,7 @@ class runner {
   anchor root_anchor_{*this, true};
   anchor spawned_anchor_{*this, false};
   root_scope spawned_;
+  task_watch watch_;
 };
 
 }  // namespace evloom::detail

@@ -35,6 +35,10 @@ void sleep_operation::on_expiry(std::exception_ptr refusal) noexcept {
 
 std::string sleep_operation::describe() const { return timers_of(*this).describe("sleep", *this); }
 
+void sleep_operation::add_facts(operation_facts& facts) const noexcept {
+  facts.watcher_type = EV_TIMER;
+}
+
 phase time_limit::on_start() noexcept {
   timers_of(*this).fix_deadline(*this);
   operation& child = *next_child(nullptr);
@@ -60,6 +64,8 @@ phase time_limit::outcome_after(operation& child) noexcept {
 }
 
 std::string time_limit::label() const { return timers_of(*this).describe("time limit", *this); }
+
+void time_limit::add_facts(operation_facts& facts) const noexcept { facts.watcher_type = EV_TIMER; }
 
 }  // namespace detail
 }  // namespace evloom

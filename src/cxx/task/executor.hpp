@@ -1,6 +1,9 @@
 // All that the tree of operations knows of its loop.
 #pragma once
 
+#include <map>
+#include <string>
+
 #include "task/operation_queue.hpp"
 
 namespace evloom {
@@ -10,6 +13,7 @@ class loop;
 namespace evloom::detail {
 
 struct loop_parts;
+class task_watch;
 
 // Whether what another thread owes the loop will come by itself. Virtual time waits for `work`.
 enum class awaited : std::uint8_t { news, work };
@@ -52,6 +56,10 @@ class executor {
   loop_parts& parts;
   int budget = 0;
   int start_depth = 0;
+  // Null unless the evloom command observes the loop.
+  task_watch* watch = nullptr;
+  // Kept here, so that a task without a name pays nothing.
+  std::map<const promise_base*, std::string> names;
 
  protected:
   ~executor() = default;

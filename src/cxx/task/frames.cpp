@@ -2,6 +2,7 @@
 // to rounding. Blocks come from operator new one by one, so any thread may free any of them.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <new>
 #include <utility>
 
@@ -21,12 +22,26 @@ std::size_t alignment_for(std::size_t size) noexcept {
   return std::min(size & (~size + 1), strictest_alignment);
 }
 
+void* obtain(std::size_t size, std::size_t alignment) {
+  if (alignment <= __STDCPP_DEFAULT_NEW_ALIGNMENT__) return ::operator new(size);
+  return ::operator new (size, std::align_val_t{alignment});
+}
+
+// Keeps the block behind it aligned.
+std::size_t room_for_note(std::size_t size) noexcept {
+  return std::max(std::bit_ceil(sizeof(block_note)), alignment_for(size));
+}
+
 void* new_block(std::size_t size) {
-  if (alignment_for(size) <= __STDCPP_DEFAULT_NEW_ALIGNMENT__) return ::operator new(size);
-  return ::operator new (size, std::align_val_t{alignment_for(size)});
+  if (!observer_is_loaded()) return obtain(size, alignment_for(size));
+  const std::size_t room = room_for_note(size);
+  void* const block = static_cast<char*>(obtain(room + size, alignment_for(size))) + room;
+  new (&note_before(block)) block_note{size, 0, 0, nullptr};
+  return block;
 }
 
 void delete_block(void* block, std::size_t size) noexcept {
+  if (observer_is_loaded()) block = static_cast<char*>(block) - room_for_note(size);
   if (alignment_for(size) <= __STDCPP_DEFAULT_NEW_ALIGNMENT__) return ::operator delete(block);
   ::operator delete (block, std::align_val_t{alignment_for(size)});
 }

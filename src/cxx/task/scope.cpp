@@ -16,6 +16,10 @@ phase scope_child::on_child_end(operation& child) noexcept {
 
 std::string scope_child::label() const { return {}; }
 
+void scope_child::add_facts(operation_facts& facts) const noexcept {
+  facts.block = dynamic_cast<const void*>(this);
+}
+
 void scope_base::enrol(scope_child& child) noexcept {
   children_.push_back(child);
   runs_on->schedule(this, child, pressure);

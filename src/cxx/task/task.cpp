@@ -5,6 +5,8 @@
 #include <stdexcept>
 
 #include "task/executor.hpp"
+#include "task/outline.hpp"
+#include "task/watch.hpp"
 
 namespace evloom::detail {
 namespace {
@@ -12,19 +14,43 @@ namespace {
 enum class entry_point { resume, destroy };
 
 // A frame begins with pointers to its two functions, which take the frame's real address.
-void call_misplaced(const promise_base& promise, entry_point which) noexcept {
+void call(const promise_base& promise, entry_point which) noexcept {
   void* const header = promise.frame.address();
   const auto function = static_cast<void (**)(void*)>(header)[static_cast<int>(which)];
   function(static_cast<char*>(header) - promise.misplacement);
 }
 
+bool is_plain(const promise_base& promise) noexcept {
+  return promise.misplacement == 0 && promise.extras == 0;
+}
+
+[[gnu::noinline]] void resume_in_general(const promise_base& promise) noexcept {
+  if ((promise.extras & promise_base::watched) == 0) return call(promise, entry_point::resume);
+  watched_step step(*promise.owner->runs_on->watch, promise);
+  call(promise, entry_point::resume);
+  step.note_suspension();
+}
+
+[[gnu::noinline]] void destroy_in_general(const promise_base& promise) noexcept {
+  if (promise.extras == 0) return call(promise, entry_point::destroy);
+  executor& host = *promise.owner->runs_on;
+  // It outlives the frame, whose destructors run under that name.
+  const auto name = host.names.extract(&promise);
+  if ((promise.extras & promise_base::watched) == 0) return call(promise, entry_point::destroy);
+  host.watch->note_end();
+  if (promise.frame.done()) return call(promise, entry_point::destroy);
+  // A cancelled task's locals are destroyed only now.
+  const watched_step step(*host.watch, promise);
+  call(promise, entry_point::destroy);
+}
+
 void resume_frame_of(const promise_base& promise) noexcept {
-  if (promise.misplacement != 0) return call_misplaced(promise, entry_point::resume);
+  if (!is_plain(promise)) return resume_in_general(promise);
   promise.frame.resume();
 }
 
 void destroy_frame_of(const promise_base& promise) noexcept {
-  if (promise.misplacement != 0) return call_misplaced(promise, entry_point::destroy);
+  if (!is_plain(promise)) return destroy_in_general(promise);
   promise.frame.destroy();
 }
 
@@ -32,6 +58,13 @@ void destroy_frame_of(const promise_base& promise) noexcept {
 
 void promise_base::unhandled_exception() const noexcept {
   owner->failure = std::current_exception();
+}
+
+void promise_base::rename(std::string_view name) {
+  executor& host = *owner->runs_on;
+  const std::string& kept = host.names.insert_or_assign(this, std::string(name)).first->second;
+  extras |= named;
+  if ((extras & watched) != 0) host.watch->note_name(*this, kept);
 }
 
 bool promise_base::suspends_parent(operation& child) noexcept {
@@ -60,6 +93,10 @@ phase task_base::on_start() noexcept {
     return phase::failed;
   }
   promise_->owner = this;
+  if (runs_on->watch != nullptr) [[unlikely]] {
+    promise_->extras |= promise_base::watched;
+    runs_on->watch->note_start(*promise_);
+  }
   return resume();
 }
 
@@ -97,14 +134,14 @@ operation* task_base::next_child(operation* previous) noexcept {
 }
 
 std::string task_base::label() const {
-  if (promise_ == nullptr || promise_->file == nullptr) return "task that is running";
-  const std::string_view path = promise_->file;
-  const std::string_view function = promise_->function;
-  std::string text = "task ";
-  text.append(function.empty() || function == "operator()" ? "(lambda)" : function);
-  text.append(promise_->awaited != nullptr ? " at " : ", running after ");
-  return text.append(path.substr(path.rfind('/') + 1)) + ':' + std::to_string(promise_->line);
+  if (promise_ == nullptr) return "task that is running";
+  using probe::node_kind;
+  return outline::task_text(
+      promise_->awaited != nullptr ? node_kind::waiting_task : node_kind::running_task,
+      promise_->function, promise_->file, promise_->line);
 }
+
+void task_base::add_facts(operation_facts& facts) const noexcept { facts.coroutine = promise_; }
 
 phase yield_operation::on_start() noexcept {
   state = phase::done;

@@ -3,8 +3,10 @@
 
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "evloom/detail/operation.hpp"
+#include "task/probe.hpp"
 
 namespace evloom::detail {
 
@@ -26,6 +28,21 @@ void walk(operation& root, Visit visit) {
   }
 }
 
-void dump_tree(operation& root, std::string& text);
+// An operation that users know of.
+struct tree_row {
+  probe::node_kind kind = probe::node_kind::operation;
+  bool cancelling = false;
+  // Counts only the rows above it.
+  std::size_t depth = 0;
+  std::string label;
+  const std::string* name = nullptr;
+  operation_facts facts;
+  // For a spawned task, the block that keeps its function and arguments.
+  const void* arguments = nullptr;
+};
+
+void add_rows(operation& root, std::vector<tree_row>& rows);
+
+void dump_tree(operation& root, std::string& text, bool fold = false);
 
 }  // namespace evloom::detail

@@ -40,6 +40,16 @@ class watcher_wait final : public lowlevel::operation<result<void>> {
     return subject_ + (path_ != nullptr ? path_ : std::to_string(number_));
   }
 
+  void add_facts(operation_facts& facts) const noexcept override {
+    if constexpr (std::is_same_v<Native, ev_io>) {
+      facts.watcher_type = EV_IO;
+      facts.descriptor = number_;
+      facts.events = watcher_.events & (EV_READ | EV_WRITE);
+    } else {
+      facts.watcher_type = std::is_same_v<Native, ev_signal> ? EV_SIGNAL : EV_STAT;
+    }
+  }
+
   Native& watcher_;
   const char* subject_;
   const char* path_;
