@@ -1,4 +1,4 @@
-"""What observing costs nghttpd under h2load, as a ratio to the same library unobserved."""
+"""What observing costs nghttpd and a coroutine server, as a ratio to the same unobserved."""
 
 import os
 import pty
@@ -12,11 +12,13 @@ from functools import partial
 from pathlib import Path
 from threading import Thread
 
+from bench.cxx.rows import as_measured, echo_command, under_load
 from bench.harness import Build, Contender, Failed, Row, Turns, existing
 from bench.harness.servers import HOST, LOAD_CPU, Server, cpu_per_request, free_port, h2load, serve
 from bench.servers.rows import nghttpd as unobserved
 
 MONITOR_PERIOD_SECONDS = 0.1
+ECHO_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -83,13 +85,46 @@ def watched(build: Build, seconds: float) -> Turns:
         return (yield from cpu_per_request(server, partial(h2load, url), seconds))
 
 
+def check_trace(text: bytes, expected: bytes) -> None:
+    if expected not in text or b'"dropped_records":0,' not in text.replace(b" ", b""):
+        raise Failed("the trace is empty or incomplete")
+
+
 def traced(build: Build, seconds: float) -> Turns:
     with tempfile.NamedTemporaryFile() as trace:
         with nghttpd(build, [command(build), "trace", "-o", trace.name, "--"]) as (server, url):
             microseconds = yield from cpu_per_request(server, partial(h2load, url), seconds)
-        text = trace.read()
-    if b'"cat":"callback"' not in text or b'"dropped_records":0,' not in text.replace(b" ", b""):
-        raise Failed("the trace is empty or incomplete")
+        check_trace(trace.read(), b'"cat":"callback"')
+    return microseconds
+
+
+@contextmanager
+def echo(build: Build, launcher: Sequence[str | Path], port: int) -> Iterator[Server]:
+    argv = [*launcher, *echo_command(as_measured(build), "bench_cxx_evloom", port)]
+    library = build.evloom / "evloom" if launcher else build.evloom
+    with serve(argv, port, library=library, env={"EVLOOM_ENGINE": ""}) as server:
+        yield ObservedServer(server.pid) if launcher else server
+
+
+def unobserved_tasks(build: Build, seconds: float) -> Turns:
+    return under_load(build, partial(echo, build, []), ECHO_BYTES, seconds)
+
+
+def watched_tasks(build: Build, seconds: float) -> Turns:
+    @contextmanager
+    def start(port: int) -> Iterator[Server]:
+        launcher = command(build), "run", "--stall", "50ms", "--"
+        with echo(build, launcher, port) as server, top(build, server.pid):
+            yield server
+
+    return under_load(build, start, ECHO_BYTES, seconds)
+
+
+def traced_tasks(build: Build, seconds: float) -> Turns:
+    with tempfile.NamedTemporaryFile() as trace:
+        start = partial(echo, build, [command(build), "trace", "-o", trace.name, "--"])
+        microseconds = yield from under_load(build, start, ECHO_BYTES, seconds)
+        check_trace(trace.read(), b'"name":"echo_client"')
     return microseconds
 
 
@@ -110,3 +145,21 @@ def rows(build: Build) -> Iterator[Row]:
 
     yield row("inspect-top", "nghttpd with `--stall` and `top`: CPU per request", watched, 1.03)
     yield row("inspect-trace", "nghttpd with `trace`: CPU per request", traced, 1.10)
+
+    echo_targets = ["bench_cxx_evloom", "bench_echo_load"]
+    for name, title, measure, must in [
+        ("inspect-tasks-top", "`--stall` and `top`", watched_tasks, 1.03),
+        ("inspect-tasks-trace", "`trace`", traced_tasks, 1.10),
+    ]:
+        yield Row(
+            name=name,
+            title=f"Coroutine echo with {title}: CPU per request",
+            table="inspect",
+            unit="µs",
+            subject=Contender(name, partial(measure, build), ["evloom_cli", *echo_targets]),
+            baseline=Contender("evloom", partial(unobserved_tasks, build), echo_targets),
+            group="observed echo",
+            must=must,
+            seconds=0.18,
+            rounds=7,
+        )

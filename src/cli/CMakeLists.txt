@@ -9,6 +9,7 @@ add_executable(evloom_cli
   backends.cpp json.cpp launch.cpp main.cpp monitor.cpp program.cpp session_file.cpp stalls.cpp
   symbols.cpp table.cpp text.cpp top.cpp top_page.cpp trace_file.cpp trace_writer.cpp viewer.cpp
   watcher_text.cpp watchers.cpp)
+target_sources(evloom_cli PRIVATE activity.cpp loop_text.cpp metrics.cpp task_view.cpp tasks.cpp)
 # The stacks of stalls, and --fail-on-stall.
 target_sources(evloom_cli PRIVATE
   code_file.cpp mappings.cpp stack_text.cpp stall_watch.cpp thread_sample.cpp unwind.cpp verdict.cpp
@@ -30,7 +31,7 @@ set_source_files_properties(launch.cpp PROPERTIES
   COMPILE_DEFINITIONS EVLOOM_INSTALLED_OBSERVER_FOLDER="${observer_folder}")
 
 # These run once, and optimising their templates would take most of the build's time.
-set_source_files_properties(main.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(main.cpp json.cpp metrics.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 if(EVLOOM_INSTALL)
   install(TARGETS evloom_cli RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})

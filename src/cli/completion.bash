@@ -58,15 +58,17 @@ _evloom() {
   COMPREPLY=()
 
   if ((COMP_CWORD == 1)); then
-    _evloom_offer -W 'run trace top watchers info --help --version'
+    _evloom_offer -W 'run trace top watchers tasks metrics info --help --version'
     return
   fi
   case $command:$previous:$current in
     run:* | trace:*) _evloom_launch ;;
     top:--interval:* | top:-i:*) _evloom_offer -W '500ms 1s 5s' ;;
-    top:*:-*) _evloom_offer -W '--interval --once --help' ;;
+    top:*:-*) _evloom_offer -W '--interval --once --json --help' ;;
     watchers:*:-*) _evloom_offer -W '--json --help' ;;
-    top:* | watchers:*) _evloom_offer -W "$(_evloom_pids)" ;;
+    tasks:*:-*) _evloom_offer -W '--all --json --help' ;;
+    metrics:*:-*) _evloom_offer -W --help ;;
+    top:* | watchers:* | tasks:* | metrics:*) _evloom_offer -W "$(_evloom_pids)" ;;
     info:*) _evloom_offer -W --help ;;
   esac
 }

@@ -10,5 +10,7 @@ struct program_view;
 std::string json_string(const std::string& text);
 
 std::string watchers_json(const program_view& view);
+std::string tasks_json(const program_view& view);
+std::string top_json(const program_view& before, const program_view& now);
 
 }  // namespace evloom::cli

@@ -21,6 +21,8 @@ constexpr char examples[] = R"(Examples:
   evloom run --stall 50ms -- ./server      What is blocking the loop?
   evloom run -- ./server &
   evloom watchers $!                       Why does it not exit?
+  evloom tasks $!                          What does each coroutine wait for?
+  evloom metrics $!                        Figures for Prometheus
   evloom top $!                            Where does the time go?
   evloom run --virtual-time -- ./test      Run a one-hour timeout now
   evloom trace -o trace.json -- ./server   Record a timeline for Perfetto
@@ -53,12 +55,25 @@ polling again. WORST is a callback's longest run since the program began.
 Examples:
   evloom run -- ./server &
   evloom top $!
-  evloom top --once --interval 10s $! >report.txt)";
+  evloom top --once --interval 10s $! >report.txt
+  evloom top --json $! | jq '.loops[].busy')";
 
 constexpr char watchers_examples[] = R"(Examples:
   evloom run -- ./server &
   evloom watchers $!
   evloom watchers --json $! | jq '.loops[].watchers[] | select(.type == "timer")')";
+
+constexpr char tasks_examples[] =
+    R"(For programs on the C++ API. Like tasks share a line, which has the longest of their times.
+
+Examples:
+  evloom run -- ./server &
+  evloom tasks $!
+  evloom tasks --json $! | jq '.loops[].tasks[] | select(.waiting > 60)')";
+
+constexpr char metrics_examples[] = R"(Examples:
+  evloom run -- ./server &
+  evloom metrics $! >evloom.tmp && mv evloom.tmp evloom.prom)";
 
 // CLI11 does not see the program and its arguments, so its usage line would leave them out.
 class help_format : public CLI::Formatter {
@@ -170,9 +185,15 @@ int run_command(int argc, char** argv) {
   CLI::App& top = add_viewer(app, "top", "Watch a running program's loops", top_examples);
   add_text(top, "-i,--interval", "DURATION", "Time between refreshes (default: 1s)");
   top.add_flag("--once")->description("Print one interval as text; the default off a terminal");
+  top.add_flag("--json")->description("Print one interval as JSON");
   CLI::App& watchers =
       add_viewer(app, "watchers", "List what keeps each loop alive", watchers_examples);
   watchers.add_flag("--json")->description("Print JSON instead of a table");
+  CLI::App& tasks = add_viewer(app, "tasks", "Show what each coroutine waits for", tasks_examples);
+  tasks.add_flag("--all")->description("Give each task a line of its own");
+  tasks.add_flag("--json")->description("Print JSON instead of a tree");
+  CLI::App& metrics =
+      add_viewer(app, "metrics", "Print figures in Prometheus's text format", metrics_examples);
   CLI::App& info = *app.add_subcommand("info", "Show the version and the backends that work here")
                         ->footer("Example:\n  evloom info");
 
@@ -192,7 +213,7 @@ int run_command(int argc, char** argv) {
     const std::vector<CLI::App*> chosen = app.get_subcommands();
     if (chosen.empty() && !first.starts_with('-'))
       throw failure("there is no command '" + std::string(first) +
-                        "'; there are run, trace, top, watchers and info",
+                        "'; there are run, trace, top, watchers, tasks, metrics and info",
                     usage_status);
     const std::string name = chosen.empty() ? "" : chosen[0]->get_name() + ' ';
     throw failure(error.what() + ("; see 'evloom " + name + "--help'"), usage_status);
@@ -206,9 +227,13 @@ int run_command(int argc, char** argv) {
                                     : inspect::second_ns;
     if (interval_ns < shortest_interval_ns)
       throw failure("--interval: the shortest is 50ms", usage_status);
-    show_top(pid_given(top), interval_ns, flag_given(top, "--once"));
+    show_top(pid_given(top), interval_ns, flag_given(top, "--once"), flag_given(top, "--json"));
   } else if (watchers) {
     show_watchers(pid_given(watchers), flag_given(watchers, "--json"));
+  } else if (tasks) {
+    show_tasks(pid_given(tasks), flag_given(tasks, "--json"), !flag_given(tasks, "--all"));
+  } else if (metrics) {
+    show_metrics(pid_given(metrics));
   } else if (info) {
     show_info();
   } else {

@@ -64,12 +64,21 @@ void stall_reporter::report(const inspect::loop_slot& slot, const inspect::watch
   std::string text = "stall: " + function.name;
   if (!function.file.empty()) text += " (" + function.place() + ')';
 
-  const std::string variable = names_.variable(slot, watcher.address);
-  text += format(" %s; %s watcher ", deed.c_str(), inspect::watcher_type_name(watcher.type));
-  text += variable.empty() ? format("0x%" PRIx64, watcher.address) : variable;
-  if (const std::string detail = watcher_detail(watcher, false); !detail.empty())
-    text += ", " + detail;
-  std::vector<std::string> lines = stack_lines(stall, names_);
+  text += ' ' + deed + "; ";
+  const bool is_task = watcher.type == inspect::task_type;
+  if (is_task) {
+    text += task_step_text(watcher);
+  } else {
+    const std::string variable = names_.variable(slot, watcher.address);
+    text += format("%s watcher ", inspect::watcher_type_name(watcher.type));
+    text += variable.empty() ? format("0x%" PRIx64, watcher.address) : variable;
+    if (const std::string detail = watcher_detail(watcher, false); !detail.empty())
+      text += ", " + detail;
+  }
+  // No one step of such a stall was long enough to be looked at.
+  const bool has_many_steps = is_task && watcher.events != 0;
+  std::vector<std::string> lines;
+  if (!has_many_steps) lines = stack_lines(stall, names_);
   lines.insert(lines.begin(), text + format("; loop %u of pid %d", slot.loop.id, slot.loop.pid));
   say_lines(lines);
 }

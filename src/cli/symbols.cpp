@@ -11,6 +11,7 @@
 
 #include "cli/descriptor.hpp"
 #include "cli/text.hpp"
+#include "cxx/task/outline.hpp"
 
 namespace evloom::cli {
 namespace {
@@ -302,7 +303,23 @@ symbols::object_file& symbols::file_at(const std::string& path, std::uint64_t bu
 
 const function_name& symbols::function(const inspect::loop_slot& slot, std::uint64_t address) {
   const file_position found = locate(slot, address);
-  return file_at(found.path, found.build_id, slot.loop.pid).function(found.offset);
+  const function_name& from_file =
+      file_at(found.path, found.build_id, slot.loop.pid).function(found.offset);
+  if (const auto known = tasks_.find(&from_file); known != tasks_.end()) return known->second;
+  for (const inspect::function_record& each : slot.loop.functions) {
+    if (each.address.get() != address || each.text == 0) continue;
+    const std::string name = text_at(slot.texts, each.text);
+    function_name task{outline::function_text(name),
+                       text_at(slot.texts, each.text + name.size() + 1), each.line,
+                       from_file.module};
+    // g++ tells the program a coroutine's last line.
+    if (file_name(from_file.file) == file_name(task.file)) {
+      task.file = from_file.file;
+      task.line = from_file.line;
+    }
+    return tasks_[&from_file] = std::move(task);
+  }
+  return from_file;
 }
 
 const std::vector<function_name>& symbols::lines(const inspect::loop_slot& slot,

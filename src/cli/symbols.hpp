@@ -34,7 +34,8 @@ class symbols {
   symbols();
   ~symbols();
 
-  // The result lives as long as this object.
+  // The result lives as long as this object. A task is named as its program has said, symbols or
+  // not.
   const function_name& function(const inspect::loop_slot& slot, std::uint64_t address);
   // The function and line of one instruction, and then of each call that was inlined to reach it.
   // Never empty. For the call that a return address follows, subtract 1.
@@ -48,6 +49,7 @@ class symbols {
   object_file& file_at(const std::string& path, std::uint64_t build_id, pid_t pid);
 
   std::map<std::pair<std::string, std::uint64_t>, std::unique_ptr<object_file>> files_;
+  std::map<const function_name*, function_name> tasks_;
 };
 
 }  // namespace evloom::cli

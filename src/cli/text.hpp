@@ -56,6 +56,13 @@ std::string text_of(const char (&characters)[Size]) {
   return {characters, strnlen(characters, Size)};
 }
 
+// The same for one of several, where 0 stands for the empty one.
+template <std::size_t Size>
+std::string text_at(const char (&texts)[Size], std::size_t offset) {
+  if (offset == 0 || offset >= Size) return "";
+  return {texts + offset, strnlen(texts + offset, Size - offset)};
+}
+
 inline std::string file_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 
 }  // namespace evloom::cli

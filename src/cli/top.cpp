@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "cli/commands.hpp"
+#include "cli/json.hpp"
 #include "cli/text.hpp"
 #include "cli/top_page.hpp"
 
@@ -129,9 +130,9 @@ bool watch(viewer& program, pid_t pid, std::uint64_t interval_ns) {
 
 }  // namespace
 
-void show_top(pid_t pid, std::uint64_t interval_ns, bool once) {
+void show_top(pid_t pid, std::uint64_t interval_ns, bool once, bool as_json) {
   viewer program(pid);
-  if (!once && output_takes_escapes()) {
+  if (!once && !as_json && output_takes_escapes()) {
     catch_ending_signals();
     if (!watch(program, pid, interval_ns)) say(format("process %d has ended", pid));
     if (ending_signal != 0) {
@@ -146,6 +147,7 @@ void show_top(pid_t pid, std::uint64_t interval_ns, bool once) {
   nanosleep(&interval, nullptr);
   const program_view now = program.count_watchers(single_answer_patience_ns);
   if (has_ended(pid, now)) throw failure(format("process %d has ended", pid));
+  if (as_json) return print_text(top_json(before, now));
   print(top_page(pid, before, now, printed_size));
 }
 

@@ -1,8 +1,8 @@
 #include "cli/top_page.hpp"
 
 #include <cmath>
-#include <numeric>
 
+#include "cli/activity.hpp"
 #include "cli/backends.hpp"
 #include "cli/text.hpp"
 #include "inspect/watcher_types.hpp"
@@ -17,56 +17,15 @@ constexpr std::uint64_t alarming_ns = 100 * millisecond_ns;
 constexpr std::size_t wide_screen_columns = 100;
 constexpr std::size_t gauge_width = 10;
 
-// One loop's totals, less those of the earlier view.
-struct activity {
-  loop_view loop;
-  double seconds;
-
-  double share(std::uint64_t duration_ns) const {
-    return std::min(1.0, static_cast<double>(duration_ns) * 1e-9 / seconds);
-  }
-};
-
-// Figures are read while they change, so a total can appear to dip.
-void subtract(std::uint64_t& total, std::uint64_t earlier) { total -= std::min(total, earlier); }
-
-activity activity_since(const program_view& before, const loop_view& now) {
-  activity result{now, static_cast<double>(now.read_ns - now.created_ns) * 1e-9};
-  for (const loop_view& earlier : before.loops) {
-    if (earlier.id != now.id) continue;
-    result.seconds = static_cast<double>(now.read_ns - earlier.read_ns) * 1e-9;
-    loop_view& loop = result.loop;
-    subtract(loop.iterations, earlier.iterations);
-    subtract(loop.callbacks, earlier.callbacks);
-    subtract(loop.busy_ns, earlier.busy_ns);
-    for (std::size_t i = 0; i < loop.lag.size(); ++i) subtract(loop.lag[i], earlier.lag[i]);
-    for (auto& [index, callback] : loop.functions) {
-      const auto found = earlier.functions.find(index);
-      if (found == earlier.functions.end()) continue;
-      subtract(callback.calls, found->second.calls);
-      subtract(callback.total_ns, found->second.total_ns);
-    }
-  }
-  if (now.running_ns >= noticeable_ns) ++result.loop.lag[inspect::lag_bucket(now.running_ns)];
-  return result;
-}
-
 span duration_cell(std::uint64_t duration_ns) {
   return {format_duration_ns(duration_ns), duration_ns >= alarming_ns     ? style::alarm
                                            : duration_ns >= noticeable_ns ? style::warning
                                                                           : style::plain};
 }
 
-span lag_cell(const loop_view& loop, double fraction) {
-  const std::uint64_t total = std::accumulate(loop.lag.begin(), loop.lag.end(), std::uint64_t{0});
-  const double rank = std::ceil(static_cast<double>(total) * fraction);
-  std::uint64_t below = 0;
-  for (std::uint32_t bucket = 0; total > 0 && bucket < inspect::lag_buckets; ++bucket) {
-    below += loop.lag[bucket];
-    if (static_cast<double>(below) >= rank)
-      return duration_cell(inspect::lag_bucket_middle_ns(bucket));
-  }
-  return "-";
+span lag_cell(const activity& each, double fraction) {
+  const std::optional<std::uint64_t> lag_ns = each.lag_ns(fraction);
+  return lag_ns ? duration_cell(*lag_ns) : "-";
 }
 
 span share_cell(double share, bool with_gauge) {
@@ -103,6 +62,8 @@ line watcher_summary(const loop_view& loop) {
           format("%s%u %s", counts.empty() ? "" : ", ", count, inspect::watcher_types[i].name);
   spans.emplace_back("watchers: ");
   spans.emplace_back(counts.empty() ? "none" : counts, style::accent);
+  if (const std::optional<std::uint64_t> tasks = loop.task_count())
+    spans.emplace_back("; " + count_of(static_cast<std::int64_t>(*tasks), "task"));
   if (loop.census->worst_timer_lag >= 1e-9 * noticeable_ns)
     spans.emplace_back("; timers up to " + format_duration(loop.census->worst_timer_lag) + " late");
   if (loop.census->errors > 0)
@@ -133,7 +94,7 @@ void add_loops(page& lines, std::vector<activity> loops, page_size size) {
                                        std::to_string(loop.thread),
                                        share_cell(each.share(loop.busy_ns), wide),
                                        rate(loop.callbacks, each.seconds)});
-    for (const double fraction : {0.5, 0.9, 0.99, 1.0}) row.push_back(lag_cell(loop, fraction));
+    for (const double fraction : {0.5, 0.9, 0.99, 1.0}) row.push_back(lag_cell(each, fraction));
     if (wide)
       row.insert(row.end(), {rate(loop.iterations, each.seconds), backend_name(loop.backend)});
   }

@@ -94,6 +94,7 @@ const std::string& trace_writer::callback_text(const inspect::loop_slot& slot, t
       format(R"(,"cat":"callback","args":{"type":"%s")", inspect::watcher_type_name(record.type));
   if (!function.file.empty()) text += R"(,"source":)" + json_string(function.place());
   if (record.type == EV_IO) text += R"(,"fd":)";
+  if (record.type == inspect::task_type) text += R"(,"resumed_at":)";
   return text;
 }
 
@@ -121,7 +122,8 @@ void trace_writer::add(const inspect::loop_slot& slot, track& loop, const trace_
     append_microseconds(batch_, record.value);
     if (record.kind == trace_kind::callback) {
       batch_ += callback_text(slot, loop, record);
-      if (record.type == EV_IO) append_integer(batch_, record.number);
+      if (record.type == EV_IO || record.type == inspect::task_type)
+        append_integer(batch_, record.number);
       batch_ += unfinished ? R"(,"unfinished":true}})" : "}}";
     } else {
       batch_ += record.kind == trace_kind::wait ? R"(,"name":"wait")" : R"(,"name":"poll")";

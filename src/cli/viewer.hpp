@@ -7,6 +7,7 @@
 
 #include "cli/session_file.hpp"
 #include "cli/symbols.hpp"
+#include "cli/task_view.hpp"
 
 namespace evloom::cli {
 
@@ -23,6 +24,8 @@ struct watcher_view {
   const function_name* function;
   // Empty unless the watcher is, or is in, a global or static variable.
   std::string variable;
+  // libevloom started it, for a task or for itself.
+  bool internal = false;
 };
 
 struct loop_view {
@@ -33,11 +36,14 @@ struct loop_view {
   std::string program;
   std::uint64_t created_ns = 0;
   std::uint64_t read_ns = 0;
+  std::uint64_t stall_limit_ns = 0;
 
   // Totals since the loop began. They include the callback that is running.
   std::uint64_t iterations = 0;
   std::uint64_t callbacks = 0;
   std::uint64_t busy_ns = 0;
+  std::uint64_t stalls = 0;
+  std::uint64_t total_lag_ns = 0;
   std::array<std::uint64_t, inspect::lag_buckets> lag{};
   // By the loop's own index for each function.
   std::map<std::uint32_t, callback_view> functions;
@@ -47,10 +53,14 @@ struct loop_view {
 
   // Only a loop that turns can answer. The census is its latest, however old.
   bool answered = false;
+  bool stopped = false;
   std::optional<inspect::census> census;
   std::vector<watcher_view> watchers;
+  task_tree tasks;
 
   std::uint64_t watcher_count() const;
+  // Only for a loop of libevloom.
+  std::optional<std::uint64_t> task_count() const;
 };
 
 struct program_view {
@@ -64,11 +74,14 @@ class viewer {
  public:
   explicit viewer(pid_t pid) : file_(session_file::of_process(pid)), shared_(*file_.memory) {}
 
-  // Each waits at most `patience_ns` for the loops' answers.
+  // Each waits at most `patience_ns` for the loops to begin their answers.
   program_view count_watchers(std::uint64_t patience_ns);
-  program_view list_watchers(std::uint64_t patience_ns);
+  program_view list_tasks(std::uint64_t patience_ns) { return list(false, patience_ns); }
+  // With the tasks.
+  program_view list_watchers(std::uint64_t patience_ns) { return list(true, patience_ns); }
 
  private:
+  program_view list(bool with_watchers, std::uint64_t patience_ns);
   program_view ask(std::uint32_t listing_ticket, std::uint64_t patience_ns);
   loop_view read(const inspect::loop_slot& slot);
   watcher_view name(const inspect::loop_slot& slot, const inspect::watcher_record& watcher);

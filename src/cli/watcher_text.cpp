@@ -35,6 +35,13 @@ std::string watcher_detail(const inspect::watcher_record& watcher, bool with_dea
   }
 }
 
+std::string task_step_text(const inspect::watcher_record& step) {
+  if (step.events != 0) return "task, the busiest in a run of " + count_of(step.events, "step");
+  const std::string name = text_of(step.target);
+  return (name.empty() ? "task" : "task \"" + name + '"') +
+         (step.number > 0 ? format(", resumed at line %d", step.number) : ", from its start");
+}
+
 std::optional<running_call> running_call_of(const inspect::loop_record& loop) {
   const std::uint64_t since = loop.calling_since_ns.get();
   const std::uint64_t depth = loop.depth.get();

@@ -16,6 +16,9 @@ std::string signal_name(int number);
 // What it waits for, such as "fd 5 read"; empty for the types that have nothing to set.
 std::string watcher_detail(const inspect::watcher_record& watcher, bool with_deadline);
 
+// Such as `task "janitor", resumed at line 7`.
+std::string task_step_text(const inspect::watcher_record& step);
+
 struct running_call {
   std::uint64_t since_ns;
   inspect::watcher_record watcher;

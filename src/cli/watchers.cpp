@@ -1,12 +1,13 @@
 #include <cinttypes>
 
-#include "cli/backends.hpp"
 #include "cli/commands.hpp"
 #include "cli/json.hpp"
+#include "cli/loop_text.hpp"
 #include "cli/table.hpp"
 #include "cli/text.hpp"
 #include "cli/viewer.hpp"
 #include "cli/watcher_text.hpp"
+#include "cxx/task/outline.hpp"
 #include "inspect/watcher_types.hpp"
 
 namespace evloom::cli {
@@ -19,16 +20,6 @@ bool comes_before(const watcher_view& left, const watcher_view& right) {
     return std::tuple(inspect::watcher_type_index(record.type), record.number, record.remaining);
   };
   return key(left.record) < key(right.record);
-}
-
-span why_it_did_not_answer(const loop_view& loop) {
-  if (!loop.running)
-    return {"No answer: the program is outside ev_run, or stopped.", style::warning};
-  const function_name& function = *loop.running->function;
-  return {"No answer: " + function.name +
-              (function.file.empty() ? "" : " (" + function.place() + ')') +
-              " has held the loop for " + format_duration_ns(loop.running_ns) + '.',
-          style::alarm};
 }
 
 // ev_unref names no watcher, so only the totals can be compared.
@@ -45,28 +36,45 @@ std::string what_keeps_it_alive(const loop_view& loop) {
   return text + (references > 0 ? "." : ", so nothing keeps ev_run going.");
 }
 
-void print_loop(const loop_view& loop) {
-  print({{{format("Loop %u", loop.id), style::strong},
-          format(" of %s, pid %d, thread %d, on %s", loop.program.c_str(), loop.pid, loop.thread,
-                 backend_name(loop.backend))}});
-  if (!loop.answered || !loop.census) return print({{why_it_did_not_answer(loop)}});
+line row_of(const node_view& wait, const task_tree& tree) {
+  std::string detail = wait.label;
+  if (wait.descriptor >= 0)
+    detail = format("fd %d %s", wait.descriptor, io_events_text(wait.events)) +
+             (wait.target.empty() ? "" : ", " + wait.target);
+  const span type(inspect::watcher_type_name(wait.watcher_type), style::accent);
+  if (!wait.task) return {type, "task", detail, "", ""};
+  const node_view& task = tree.nodes[*wait.task];
+  return {type, task.name.empty() ? "task" : "task \"" + clip(printable(task.name), 40) + '"',
+          detail, task.function, outline::place_text(task.file, task.line)};
+}
+
+void print_watchers(const loop_view& loop) {
   print({{what_keeps_it_alive(loop)}});
 
   std::vector<line> rows;
   rows.reserve(loop.watchers.size());
-  for (const watcher_view& watcher : loop.watchers)
+  for (const watcher_view& watcher : loop.watchers) {
+    if (watcher.internal) continue;
     rows.push_back(
         {{inspect::watcher_type_name(watcher.record.type), style::accent},
          watcher.variable.empty() ? format("0x%" PRIx64, watcher.record.address) : watcher.variable,
          watcher_detail(watcher.record, true),
          watcher.function->name,
          file_name(watcher.function->place())});
+  }
+  const std::size_t hidden = loop.watchers.size() - rows.size();
+  for (const node_view& node : loop.tasks.nodes)
+    if (node.watcher_type != 0) rows.push_back(row_of(node, loop.tasks));
   if (!rows.empty())
     print(lay_out({{"TYPE"}, {"WATCHER"}, {"WAITS FOR"}, {"CALLBACK", false, 100}, {"SOURCE"}},
                   rows));
-  if (loop.watcher_count() > rows.size())
+  if (loop.watcher_count() > loop.watchers.size())
     print({{format("%" PRIu64 " more are left out: a listing holds %u watchers.",
-                   loop.watcher_count() - rows.size(), inspect::max_listed_watchers)}});
+                   loop.watcher_count() - loop.watchers.size(), inspect::max_listed_watchers)}});
+  if (!loop.tasks.complete) print({{"Some tasks are left out: the listing is full."}});
+  if (hidden > 0)
+    print({{"Not shown: " + count_of(static_cast<std::int64_t>(hidden), "watcher") +
+            " of libevloom's own. 'evloom tasks' has all that tasks wait for."}});
 }
 
 }  // namespace
@@ -77,16 +85,7 @@ void show_watchers(pid_t pid, bool as_json) {
   for (loop_view& loop : view.loops)
     std::stable_sort(loop.watchers.begin(), loop.watchers.end(), comes_before);
   if (as_json) return print_text(watchers_json(view));
-
-  if (view.loops.empty()) print({{format("Process %d has no libev loop at the moment.", pid)}});
-  for (const loop_view& loop : view.loops) {
-    if (&loop != view.loops.data()) print_text("\n");
-    print_loop(loop);
-  }
-  if (view.unobserved_loops > 0)
-    print({{},
-           {format("%s went unobserved: there is room for %u at a time.",
-                   count_of(view.unobserved_loops, "loop").c_str(), inspect::max_loops)}});
+  print_loops(pid, view, print_watchers);
 }
 
 }  // namespace evloom::cli

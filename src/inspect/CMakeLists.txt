@@ -29,7 +29,8 @@ endif()
 find_package(Threads REQUIRED)
 
 add_library(evloom_observer SHARED
-  describe.cpp library.cpp preload.cpp recorder.cpp registry.cpp virtual_time.cpp)
+  describe.cpp library.cpp preload.cpp recorder.cpp recorder_tasks.cpp registry.cpp
+  task_lister.cpp virtual_time.cpp)
 set_target_properties(evloom_observer PROPERTIES OUTPUT_NAME evloom-inspect)
 # clang's check of function types needs the sanitizer's C++ runtime, which a C program lacks.
 target_compile_options(evloom_observer PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)

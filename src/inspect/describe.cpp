@@ -78,6 +78,8 @@ bool describe_socket(int fd, watcher_record& record) {
   return true;
 }
 
+}  // namespace
+
 void describe_descriptor(int fd, watcher_record& record) {
   if (describe_socket(fd, record)) return;
   char link[40];
@@ -85,8 +87,6 @@ void describe_descriptor(int fd, watcher_record& record) {
   std::snprintf(link, sizeof link, "/proc/thread-self/fd/%d", fd);
   if (readlink(link, target, sizeof target - 1) > 0) append(record, target);
 }
-
-}  // namespace
 
 void describe(const evx_watcher_info& info, watcher_record& record) {
   record.address = reinterpret_cast<std::uintptr_t>(info.watcher);

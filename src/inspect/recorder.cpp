@@ -11,12 +11,15 @@
 
 #include "inspect/describe.hpp"
 #include "inspect/library.hpp"
+#include "inspect/task_lister.hpp"
 #include "inspect/watcher_types.hpp"
 
 namespace evloom::inspect {
 namespace {
 
 constexpr std::uint64_t counter_period_ns = millisecond_ns;
+// Around each step libevloom runs for a moment, which would triple the size of a trace.
+constexpr std::uint64_t shortest_traced_gap_ns = 20'000;
 constexpr std::uint32_t max_function_probes = 32;
 
 struct module_search {
@@ -96,6 +99,7 @@ void recorder::claim_slot() {
 }
 
 void recorder::detach() {
+  for (probe::task_source* each = task_sources_; each; each = each->next) each->observer = nullptr;
   if (!slot_) return;
   end_stretch(now_ns());
   if (session_.options.trace || !slot_->stalls.empty()) {
@@ -111,6 +115,8 @@ void recorder::disown() {
   slot_ = nullptr;
   attached_ = false;
   depth_ = 0;
+  hold_ = {};
+  text_used_ = 1;
   lag_ns_ = 0;
 }
 
@@ -131,6 +137,7 @@ void recorder::before_wait(bool may_block, const void* stack) {
 
   record.iterations.add(1);
   if (lag_ns_ > 0) record.lag[lag_bucket(lag_ns_)].add(1);
+  record.total_lag_ns.add(lag_ns_);
   if (session_.options.trace) trace_counters(now);
   lag_ns_ = 0;
   may_block_ = may_block;
@@ -162,7 +169,7 @@ void recorder::before_callback(const evx_watcher_info& info, const void* stack) 
   describe(info, watcher);
   function_record* function = find_function(watcher);
   if (function) function->calls.add(1);
-  calls_[depth_++] = {stack, function};
+  calls_[depth_++] = {stack, function, false};
   record.callbacks.add(1);
   record.depth.set(depth_);
   record.calling_since_ns.set(now_ns());
@@ -177,6 +184,11 @@ void recorder::after_callback() {
 }
 
 void recorder::end_stretch(std::uint64_t now) {
+  charge_stretch(now);
+  end_hold();
+}
+
+void recorder::charge_stretch(std::uint64_t now) {
   loop_record& record = slot_->loop;
   const std::uint64_t start = record.calling_since_ns.get();
   if (start == 0 || depth_ == 0) return;
@@ -185,18 +197,45 @@ void recorder::end_stretch(std::uint64_t now) {
   const std::uint64_t duration = now - start;
   record.busy_ns.add(duration);
   lag_ns_ += duration;
-  if (function_record* function = calls_[depth_ - 1].function) {
+  const auto [stack, function, is_task] = calls_[depth_ - 1];
+  if (function) {
     function->total_ns.add(duration);
     if (duration > function->worst_ns.get()) function->worst_ns.set(duration);
   }
 
   const watcher_record& watcher = record.calls[depth_ - 1];
-  if (session_.options.trace)
+  const bool is_gap = !is_task && hold_.steps > 0 && duration < shortest_traced_gap_ns;
+  if (session_.options.trace && !is_gap)
     trace({start, duration, watcher.callback, watcher.type, watcher.number, trace_kind::callback});
-  if (session_.options.stall_ns != 0 && duration > session_.options.stall_ns) {
-    slot_->stalls.push({start, duration, watcher});
-    session_.monitor_bell.ring();
+  if (duration > session_.options.stall_limit_ns()) return note_stall({start, duration, watcher});
+
+  if (hold_.began_ns == 0) hold_.began_ns = start;
+  hold_.duration_ns += duration;
+  if (!is_task || !function) return;
+  if (function->hold_began_ns != hold_.began_ns) function->in_hold_ns = 0;
+  function->hold_began_ns = hold_.began_ns;
+  function->in_hold_ns += duration;
+  if (!hold_.busiest_task || function->in_hold_ns > hold_.busiest_task->in_hold_ns)
+    hold_.busiest_task = function;
+}
+
+// Many short steps keep the loop from polling just as one long step does.
+void recorder::end_hold() {
+  if (hold_.duration_ns > session_.options.stall_limit_ns()) {
+    stall_record stall{hold_.began_ns, hold_.duration_ns, {}};
+    stall.watcher.type = task_type;
+    stall.watcher.callback = hold_.busiest_task ? hold_.busiest_task->address.get() : 0;
+    stall.watcher.events = std::max(hold_.steps, 1);
+    note_stall(stall);
   }
+  hold_ = {};
+}
+
+void recorder::note_stall(const stall_record& stall) {
+  slot_->loop.stalls.add(1);
+  if (session_.options.stall_ns == 0) return;
+  slot_->stalls.push(stall);
+  session_.monitor_bell.ring();
 }
 
 // Stacks grow down, so whatever a callback really encloses runs at a lower address.
@@ -204,7 +243,8 @@ void recorder::drop_abandoned_calls(const void* stack) {
   while (depth_ > 0 && stack >= calls_[depth_ - 1].stack) slot_->loop.depth.set(--depth_);
 }
 
-function_record* recorder::find_function(const watcher_record& watcher) {
+function_record* recorder::find_function(const watcher_record& watcher,
+                                         const probe::task_site* task) {
   const std::uint64_t hash = (watcher.callback * 0x9e3779b97f4a7c15) >> 40;
   for (std::uint32_t probe = 0; probe < max_function_probes; ++probe) {
     function_record& function = slot_->loop.functions[(hash + probe) % max_functions];
@@ -212,6 +252,7 @@ function_record* recorder::find_function(const watcher_record& watcher) {
     if (address == watcher.callback && function.type == watcher.type) return &function;
     if (address != 0) continue;
     publish_module(watcher.callback);
+    if (task) publish_task_function(*task, function);
     function.type = watcher.type;
     function.address.set(watcher.callback);
     return &function;
@@ -254,12 +295,23 @@ void recorder::answer_viewer(const void* own) {
   if (!listing && request == record.answered_census.get()) return;
 
   const evx_counters counters = counters_of(loop_);
-  census counted{counters.references, counters.errors, counters.worst_lag, {}};
+  census counted{
+      counters.references, counters.errors, counters.worst_lag, {}, task_sources_ ? 0 : -1};
+  if (listing) {
+    record.listing_began_ns.set(now_ns());
+    record.begun_listing.set(ticket);
+    record.tasks_left_out.set(0);
+  }
+  for (const probe::task_source* each = task_sources_; each; each = each->next) {
+    counted.tasks += static_cast<std::int64_t>(each->live_tasks);
+    if (listing && !list_tasks(*each, session_.tasks, record.id, ticket))
+      record.tasks_left_out.set(1);
+  }
   for_each_watcher(loop_, [&](const evx_watcher_info& info) {
     const std::uint32_t type = watcher_type_index(info.type);
     if (info.watcher == own || type == watcher_type_count) return;
     ++counted.watchers[type];
-    if (!listing) return;
+    if (!listing || !session_.watchers_wanted) return;
     const std::uint32_t index = session_.listing_size++;
     if (index >= max_listed_watchers) return;
     listed_watcher& entry = session_.listing[index];

@@ -19,13 +19,15 @@
 #include <ctime>
 #include <span>
 
+#include "inspect/task_records.hpp"
+
 namespace evloom::inspect {
 
 inline constexpr char session_variable[] = "EVLOOM_SESSION";
 // How /proc shows the memfd. The monitor's process id follows.
 inline constexpr char session_link_prefix[] = "/memfd:evloom.";
 // The last two bytes count changes to the layout below.
-inline constexpr std::uint64_t session_magic = 0x65766c6f6f6d'0004;
+inline constexpr std::uint64_t session_magic = 0x65766c6f6f6d'0005;
 
 inline constexpr std::uint32_t max_loops = 256;
 inline constexpr std::uint32_t max_functions = 512;
@@ -114,6 +116,9 @@ class record_queue {
   Record records_[Capacity];
 };
 
+// For a task, whose type is task_type: `address` is its frame, `number` the line that it was
+// resumed at or 0, and `target` its name. `events` is 0, or the number of steps in a stall made of
+// several.
 struct watcher_record {
   std::uint64_t address;
   std::uint64_t callback;
@@ -162,6 +167,12 @@ struct function_record {
   figure calls;
   figure total_ns;
   figure worst_ns;
+  // For a task: where loop_slot::texts has its name and then its file, or 0.
+  std::uint32_t text;
+  std::int32_t line;
+  // The loop's own notes: the function's time in the latest hold that it had a part in.
+  std::uint64_t hold_began_ns;
+  std::uint64_t in_hold_ns;
 };
 
 // An executable or library that holds callbacks. It lets them be named after the process is gone.
@@ -198,6 +209,8 @@ struct census {
   std::uint64_t errors;
   double worst_timer_lag;
   std::uint32_t watchers[watcher_type_count];
+  // -1 unless the loop is libevloom's.
+  std::int64_t tasks;
 };
 
 // A closed slot waits for the monitor to empty its queues.
@@ -221,12 +234,17 @@ struct loop_record {
   figure iterations;
   figure callbacks;
   figure busy_ns;
+  figure stalls;
+  figure total_lag_ns;
   figure lag[lag_buckets];
   function_record functions[max_functions];
   figure module_count;
 
   figure answered_census;
   figure answered_listing;
+  figure begun_listing;
+  figure listing_began_ns;
+  figure tasks_left_out;
   census counted;
 };
 
@@ -235,6 +253,7 @@ struct loop_slot {
   loop_record loop;
   module_record modules[max_modules];
   record_queue<stall_record, 64> stalls;
+  char texts[32768];
 };
 
 struct settings {
@@ -250,6 +269,9 @@ struct settings {
   std::uint64_t shuffle_seed = 0;
   // 0 reports none.
   std::uint64_t stall_ns = 0;
+
+  // Stalls are counted even where they are not reported.
+  std::uint64_t stall_limit_ns() const { return stall_ns != 0 ? stall_ns : 100 * millisecond_ns; }
 };
 
 struct session {
@@ -276,13 +298,16 @@ struct session {
   std::atomic<std::uint32_t> flushes_done;
   bell flushed_bell;
 
-  // A viewer rings for a census. While `listing_ticket` is not 0, loops also list their watchers.
+  // A viewer rings for a census. While `listing_ticket` is not 0, loops also list their tasks
+  // and, if they are wanted, their watchers.
   bell census_bell;
   std::atomic<std::uint32_t> listing_ticket;
   std::atomic<std::uint32_t> listing_size;
+  std::atomic<bool> watchers_wanted;
 
   loop_slot slots[max_loops];
   listed_watcher listing[max_listed_watchers];
+  task_listing tasks;
 
   // A loop takes the first free slot, so the pages of the later ones need never be touched.
   std::span<loop_slot> used_slots() { return {slots, std::min(loops_created.load(), max_loops)}; }

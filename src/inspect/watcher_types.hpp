@@ -26,6 +26,7 @@ constexpr std::uint32_t watcher_type_index(int code) {
 }
 
 constexpr const char* watcher_type_name(int code) {
+  if (code == task_type) return "task";
   const std::uint32_t index = watcher_type_index(code);
   return index < watcher_type_count ? watcher_types[index].name : "fed";
 }

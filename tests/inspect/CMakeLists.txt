@@ -59,3 +59,15 @@ foreach(part IN ITEMS run loader view real stacks clocks real_stacks real_clocks
   set_tests_properties(inspect.${part} PROPERTIES TIMEOUT 180 ENVIRONMENT "${places}")
 endforeach()
 set_tests_properties(inspect.real inspect.real_stacks inspect.real_clocks PROPERTIES LABELS extra)
+
+if(TARGET evloom::evloom)
+  inspected_program(planted_tasks planted_tasks.cpp evloom::evloom)
+  target_compile_options(planted_tasks PRIVATE -O0)
+  set_target_properties(planted_tasks PROPERTIES SKIP_BUILD_RPATH OFF)
+  foreach(part IN ITEMS tasks real_tasks)
+    add_test(NAME inspect.${part} COMMAND Python3::Interpreter -B -m unittest test_${part}
+      WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+    set_tests_properties(inspect.${part} PROPERTIES TIMEOUT 180 ENVIRONMENT "${places}")
+  endforeach()
+  set_tests_properties(inspect.real_tasks PROPERTIES LABELS extra)
+endif()

@@ -182,7 +182,7 @@ class OtherUsers(Case):
 
     def test_another_user_is_refused(self):
         process = self.start_until_ready("run", PLANTED, "linger")
-        for viewer in "watchers", "top":
+        for viewer in "watchers", "top", "tasks", "metrics":
             done = self.as_nobody(viewer, process.pid)
             self.assertEqual((done.returncode, done.stdout), (1, ""))
             self.assertIn("Permission denied", done.stderr)

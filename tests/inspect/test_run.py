@@ -32,9 +32,21 @@ class CommandLine(Case):
     def test_help_has_examples_and_the_manuals_have_every_option(self):
         manual = (HERE.parents[1] / "man/evloom.1").read_text().replace("\\-", "-")
         completion = (HERE.parents[1] / "src/cli/completion.bash").read_text()
-        for command in [], ["run"], ["trace"], ["top"], ["watchers"], ["info"]:
+        for command in (
+            [],
+            ["run"],
+            ["trace"],
+            ["top"],
+            ["watchers"],
+            ["tasks"],
+            ["metrics"],
+            ["info"],
+        ):
             text = self.succeed(*command, "--help").stdout
             self.assertIn("Example", text)
+            for name in command:
+                self.assertIn(f"evloom {name}", manual)
+                self.assertRegex(completion, rf"-W '[a-z ]*\b{name}\b")
             for option in re.findall(r"^  (?:-\w,)?(--[a-z-]+)", text, re.MULTILINE):
                 self.assertIn(option, manual)
                 self.assertIn(option, completion)
@@ -96,6 +108,8 @@ class CommandLine(Case):
             (["top", "nginx"], 2, "not a whole number"),
             (["top", "-i", "1ms", 1], 2, "shortest"),
             (["watchers", 2**22 + 1], 1, "no process"),
+            (["tasks", os.getpid()], 1, "not started with 'evloom run'"),
+            (["metrics", 2**22 + 1], 1, "no process"),
             (["watchers", os.getpid()], 1, "not started with 'evloom run'"),
         ]:
             with self.subTest(arguments):
