@@ -33,19 +33,13 @@ class EVLOOM_API until_drain_base : public fallible, public link {
 template <class Operation>
 class [[nodiscard]] until_drain final : public until_drain_base {
  public:
-  using value_type = typename as_result<typename Operation::value_type>::type;
+  using value_type = result_of<Operation>;
   until_drain(client_record& client, Operation&& inner)
       : until_drain_base(client), inner_(std::move(inner)) {}
 
   value_type take_result() {
     rethrow_failure();
-    if (!is_done(inner_)) return errc::closed;
-    if constexpr (std::is_void_v<typename Operation::value_type>) {
-      inner_.take_result();
-      return {};
-    } else {
-      return inner_.take_result();
-    }
+    return result_unless_cancelled(inner_, errc::closed);
   }
 
   operation* next_child(operation* previous) noexcept override {

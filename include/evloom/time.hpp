@@ -93,22 +93,30 @@ struct as_result<result<T>> {
 };
 
 template <class Operation>
+using result_of = typename as_result<typename Operation::value_type>::type;
+
+template <class Operation>
+result_of<Operation> result_unless_cancelled(Operation& ended, errc reason) {
+  if (!is_done(ended)) return reason;
+  if constexpr (std::is_void_v<typename Operation::value_type>) {
+    ended.take_result();
+    return {};
+  } else {
+    return ended.take_result();
+  }
+}
+
+template <class Operation>
 class [[nodiscard]] limited_operation final : public time_limit {
  public:
-  using value_type = typename as_result<typename Operation::value_type>::type;
+  using value_type = result_of<Operation>;
 
   template <class Limit>
   limited_operation(Limit limit, Operation&& inner) : time_limit(limit), inner_(std::move(inner)) {}
 
   value_type take_result() {
     rethrow_failure();
-    if (!is_done(inner_)) return errc::timed_out;
-    if constexpr (std::is_void_v<typename Operation::value_type>) {
-      inner_.take_result();
-      return {};
-    } else {
-      return inner_.take_result();
-    }
+    return result_unless_cancelled(inner_, errc::timed_out);
   }
 
   operation* next_child(operation* previous) noexcept override {
