@@ -12,20 +12,23 @@ constexpr std::string_view blanks = " \t\r\v\f";
 
 enum class reading { done, incomplete, malformed };
 
+bool ends_line(std::string_view text, std::size_t at) {
+  return at + 1 < text.size() && text[at] == '\r' && text[at + 1] == '\n';
+}
+
 // Reads a line such as "$5\r\n", and moves `at` past it.
 reading read_number_line(std::string_view text, std::size_t& at, std::int64_t& number) {
   const std::string_view line = text.substr(at, longest_number_line);
-  if (line.size() < 2 || line.substr(1) == "-") return reading::incomplete;
   const auto [end, error] = std::from_chars(line.data() + 1, line.data() + line.size(), number);
   const std::size_t used = end - line.data();
-  const std::string_view ending = line.substr(used, 2);
-  if (error != std::errc()) return reading::malformed;
-  if (ending == "\r\n") {
+  if (error == std::errc() && ends_line(line, used)) {
     at += used + 2;
     return reading::done;
   }
-  const bool may_go_on = line.size() < longest_number_line && (ending.empty() || ending == "\r");
-  return may_go_on ? reading::incomplete : reading::malformed;
+  const std::string_view rest = line.substr(used);
+  const bool may_go_on = error == std::errc() ? rest.empty() || rest == "\r"
+                                              : used == 1 && (rest.empty() || rest == "-");
+  return may_go_on && line.size() < longest_number_line ? reading::incomplete : reading::malformed;
 }
 
 // `rest` begins after a backslash.
@@ -103,7 +106,7 @@ parsed parse_array(std::string_view text, std::size_t limit, command& into) {
       return {.error = "invalid bulk length"};
     }
     if (text.size() - at < size + 2) return {};
-    if (text.substr(at + size, 2) != "\r\n") return {.error = "expected the end of a bulk string"};
+    if (!ends_line(text, at + size)) return {.error = "expected the end of a bulk string"};
     into.words.push_back(text.substr(at, size));
     at += size + 2;
   }
