@@ -13,7 +13,7 @@ function(evloom_bench_application name)
 endfunction()
 
 evloom_bench_application(bench_load SOURCES load/exchange.cpp load/link.cpp load/main.cpp
-  LIBRARIES bench_support OpenSSL::SSL)
+  LIBRARIES bench_support OpenSSL::SSL Threads::Threads)
 evloom_bench_application(bench_datagrams SOURCES datagrams.cpp
   LIBRARIES bench_support evloom::evloom)
 

@@ -135,12 +135,9 @@ def applications(build: Build) -> Iterator[Row]:
 
 def latency(build: Build) -> Iterator[Row]:
     def row(name: str, title: str, match: Match, key: str) -> Row:
-        made = make_row(
-            build, f"{name}-{key}", f"{title}: {key[1:]}th percentile", match, trial=trials.latency
-        )
-        return replace(
-            made, table="latency", group=name, key=key, seconds=0.6, rounds=5, noise=False, chart=""
-        )
+        rank = "median" if key == "p50" else f"{key[1:]}th percentile"
+        made = make_row(build, f"{name}-{key}", f"{title}: {rank}", match, trial=trials.latency)
+        return replace(made, table="latency", group=name, key=key, seconds=0.6, rounds=5, chart="")
 
     for name, title, match in [
         ("proxy", "Proxy", PROXY),
@@ -148,7 +145,7 @@ def latency(build: Build) -> Iterator[Row]:
         ("kv", "Key-value store", KV),
         ("tls", "TLS proxy", TLS),
     ]:
-        for key in ("p99", "p99.9"):
+        for key in ("p50", "p99", "p99.9"):
             yield row(f"latency-{name}", title, match.under(rate=REQUESTS_PER_SECOND), key)
 
     for name, title, match in [

@@ -21,7 +21,9 @@ from bench.harness.servers import LOAD_CPU, SERVER_CPU, Server, free_port, serve
 PAYLOAD_BYTES = (4 << 20) + 4096
 HTTP_FILES = 4
 TURN_SECONDS = 0.04
-PACED_TURN_SECONDS = 0.1
+PACED_TURN_SECONDS = 0.01
+#: Of the paced turns. The rest are those in which the machine took the most time for other things.
+COUNTED_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ def site(load: Load) -> Iterator[Path]:
 def clients(build: Build, load: Load, place: Place) -> Iterator[Command]:
     has_own_core = not load.every_core and LOAD_CPU != SERVER_CPU
     settings = {"port": place.port, "bytes": load.size, "spin": int(has_own_core), **load.more}
+    settings["server_core"] = SERVER_CPU
     if load.protocol == "origin":
         settings["origin"] = place.upstream
     argv = [str(existing(build.program("bench_load"))), load.protocol]
@@ -136,11 +139,15 @@ def cpu(build: Build, program: Program, load: Load, seconds: float) -> Turns:
 def latency(build: Build, program: Program, load: Load, seconds: float) -> Turns:
     """The percentiles of the delay at the load's rate, in microseconds."""
     turns = math.ceil(seconds / PACED_TURN_SECONDS)
-    with connected(build, program, load, load.connections) as (_, command):
+    with connected(build, program, load, load.connections) as (server, command):
         command(f"run {min(seconds, TURN_SECONDS)}")
+        has_own_core = LOAD_CPU != SERVER_CPU
+        for process in server.processes() if has_own_core else ():
+            command(f"watch {process}")
         for _turn in range(turns):
             yield
-            percentiles = command(f"pace {seconds / turns}")
+            command(f"pace {seconds / turns}")
+        percentiles = command(f"rank {COUNTED_SHARE if has_own_core else 1}")
         yield
     return percentiles
 

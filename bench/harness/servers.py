@@ -48,10 +48,10 @@ class Server:
     pid: int
 
     def processes(self) -> Iterator[int]:
-        """The server and its workers: `serve` gave them a session of their own."""
+        """The server and its workers: `serve` gave them a process group of their own."""
         for pid in (int(name) for name in os.listdir("/proc") if name.isdigit()):
             with suppress(ProcessLookupError):
-                if os.getsid(pid) == self.pid:
+                if os.getpgid(pid) == self.pid:
                     yield pid
 
     def cpu_seconds(self) -> float:
@@ -96,7 +96,8 @@ def serve(
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
-            start_new_session=True,
+            # Not a session, which the scheduler may treat as a group with a share of its own.
+            process_group=0,
         )
         try:
             deadline = time.monotonic() + PATIENCE_SECONDS

@@ -1,13 +1,16 @@
 // bench_load PROTOCOL NAME=NUMBER...: clients on loopback that check every byte of every reply.
 //
 // It answers each line of its input with one line of JSON, and prints one when it is ready.
-//   open N   adds N connections, each of which makes one request
-//   run S    for S seconds, each connection asks again as soon as it is answered
-//   pace S   for S seconds, requests fall due at `rate` a second; gives the percentiles so far
+//   open N      adds N connections, each of which makes one request
+//   run S       for S seconds, each connection asks again as soon as it is answered
+//   watch PID   names a process of the server, which has the core `server_core` to itself
+//   pace S      for S seconds, requests fall due at `rate` a second
+//   rank SHARE  gives the delays' percentiles in that share of the paced turns: the least disturbed
 
 #include <sys/epoll.h>
 
 #include <algorithm>
+#include <cmath>
 #include <csignal>
 #include <cstdio>
 #include <deque>
@@ -19,13 +22,14 @@
 #include "link.hpp"
 #include "origin.hpp"
 #include "support.hpp"
+#include "witness.hpp"
 
 namespace bench {
 namespace {
 
 constexpr const char* defaults =
     "port=0 origin=0 tls=0 bytes=1024 depth=1 reconnect=0 spin=0 rate=1000 greedy_bytes=0 "
-    "greedy_depth=1";
+    "greedy_depth=1 server_core=0";
 constexpr std::size_t opened_together = 25;
 constexpr std::size_t large_chunk_bytes = 256 << 10;
 // Serving the greedy client in small steps keeps the load itself from delaying the others.
@@ -128,11 +132,22 @@ class load {
     std::printf("{\"requests\": %zu}\n", answered);
   }
 
+  void watch(pid_t process) {
+    server_.push_back(process);
+    std::puts("{}");
+  }
+
   // A delay counts from when its request fell due, so a stall also counts against those that it
   // kept from being sent.
   void pace(double seconds) {
     require(!clients_.empty(), "open some connections first");
     const double interval = 1 / static_cast<double>(given_.count("rate"));
+    paced_turn& turn = turns_.emplace_back();
+    // Touched now, so that no page fault falls in the turn.
+    turn.delays.resize(static_cast<std::size_t>(seconds / interval) + 1);
+    turn.delays.clear();
+    std::optional<witness> machine;
+    if (!server_.empty()) machine.emplace(server_, static_cast<std::size_t>(given_["server_core"]));
     double due = real_time();
     const double end = due + seconds;
     std::deque<client*> free;
@@ -142,7 +157,7 @@ class load {
         if (due < end) done.ask_the_same();
         return;
       }
-      delays_.push_back(real_time() - done.due());
+      turn.delays.push_back(real_time() - done.due());
       free.push_back(&done);
     };
     if (greedy_) greedy_->ask_the_same();
@@ -155,19 +170,41 @@ class load {
       site_.loop.turn(free.empty());
     }
     await_replies();
-    std::printf("{\"p99\": %.6g, \"p99.9\": %.6g}\n", delay_us(0.99), delay_us(0.999));
+    if (machine) turn.seconds_taken = machine->seconds_taken();
+    machine.reset();
+    std::puts("{}");
+  }
+
+  void rank(double share) {
+    require(!turns_.empty() && share <= 1, "pace first, and give a share of at most 1");
+    const auto calmer = [](auto& one, auto& other) {
+      return one.seconds_taken < other.seconds_taken;
+    };
+    std::stable_sort(turns_.begin(), turns_.end(), calmer);
+    const auto kept =
+        static_cast<std::size_t>(std::ceil(share * static_cast<double>(turns_.size())));
+    std::vector<double> delays;
+    for (const paced_turn& turn : std::span(turns_).first(kept)) {
+      delays.insert(delays.end(), turn.delays.begin(), turn.delays.end());
+    }
+    std::sort(delays.begin(), delays.end());
+    const auto delay_us = [&](double below) {
+      return delays.at(static_cast<std::size_t>(below * static_cast<double>(delays.size()))) * 1e6;
+    };
+    std::printf("{\"p50\": %.6g, \"p99\": %.6g, \"p99.9\": %.6g, \"most_taken_us\": %.6g}\n",
+                delay_us(0.5), delay_us(0.99), delay_us(0.999),
+                turns_[kept - 1].seconds_taken * 1e6);
   }
 
  private:
+  struct paced_turn {
+    std::vector<double> delays;
+    double seconds_taken = 0;
+  };
+
   void await_replies() {
     site_.loop.turn(false);
     while (site_.waiting != 0) site_.loop.turn();
-  }
-
-  double delay_us(double share) {
-    const auto rank = static_cast<std::ptrdiff_t>(share * static_cast<double>(delays_.size()));
-    std::nth_element(delays_.begin(), delays_.begin() + rank, delays_.end());
-    return delays_.at(rank) * 1e6;
   }
 
   protocol kind_;
@@ -176,7 +213,8 @@ class load {
   std::optional<origin> origin_;
   std::deque<client> clients_;
   std::optional<client> greedy_;
-  std::deque<double> delays_;
+  std::vector<pid_t> server_;
+  std::vector<paced_turn> turns_;
 };
 
 }  // namespace
@@ -197,8 +235,12 @@ int main(int count, char** words) try {
       clients.open(static_cast<std::size_t>(amount));
     } else if (command == "run") {
       clients.run(amount);
+    } else if (command == "watch") {
+      clients.watch(static_cast<pid_t>(amount));
+    } else if (command == "rank") {
+      clients.rank(amount);
     } else {
-      require(command == "pace", "the commands are open, run and pace");
+      require(command == "pace", "the commands are open, run, watch, pace and rank");
       clients.pace(amount);
     }
   }
