@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <cstring>
 
 namespace evloom::detail {
 namespace {
@@ -38,11 +39,33 @@ provided_buffers* entry_writer::buffers() noexcept {
   return buffers_.get();
 }
 
+// Copying a little costs less than the kernel's handling of a vector. Empty if there is too much.
+const_buffer entry_writer::join(std::span<const const_buffer> parts) noexcept {
+  constexpr std::size_t most_bytes = 2048;
+  if (ring_.has_one_entry()) joined_bytes_ = 0;
+  const std::size_t room = std::min(most_bytes, joined_.size() - joined_bytes_);
+  std::byte* const start = joined_.data() + joined_bytes_;
+  std::size_t size = 0;
+  for (const const_buffer& part : parts) {
+    if (part.size() > room - size) return {};
+    if (part.size() != 0) std::memcpy(start + size, part.data(), part.size());
+    size += part.size();
+  }
+  joined_bytes_ += size;
+  return {start, size};
+}
+
 void entry_writer::prepare_write(io_uring_sqe& entry, const transfer& write) noexcept {
   static_assert(sizeof(const_buffer) == sizeof(iovec), "the kernel reads one as the other");
   const int number = write.target->number;
   const bool gathered = write.kind == io_kind::write_gathered;
   if (gathered && write.moved == 0) {
+    const const_buffer whole = join({static_cast<const_buffer*>(write.data), write.size});
+    if (whole.size() != 0) {
+      // The copy lasts only until the kernel takes the entry, so a full socket must decline it.
+      return io_uring_prep_send(&entry, number, whole.data(), whole.size(),
+                                MSG_NOSIGNAL | MSG_DONTWAIT);
+    }
     msghdr& message = messages_[ring_.index_of(entry)];
     message.msg_iov = static_cast<iovec*>(write.data);
     message.msg_iovlen = std::min<std::size_t>(write.size, IOV_MAX);

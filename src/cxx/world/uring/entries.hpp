@@ -35,12 +35,16 @@ class entry_writer {
  private:
   bool prepare_call(io_uring_sqe& entry, io_request& request) noexcept;
   void prepare_write(io_uring_sqe& entry, const transfer& write) noexcept;
+  const_buffer join(std::span<const const_buffer> parts) noexcept;
 
   ring& ring_;
   std::unique_ptr<provided_buffers> buffers_;
   bool asked_for_buffers_ = false;
   // One for each entry. The kernel has copied it once it has taken that entry.
   std::array<msghdr, ring::entry_count> messages_{};
+  // The small gathered writes of the entries that the kernel has yet to take.
+  std::size_t joined_bytes_ = 0;
+  std::array<std::byte, 64 << 10> joined_;
 };
 
 }  // namespace evloom::detail

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "evloom/lowlevel/pooled_buffer.hpp"
+#include "world/descriptor_state.hpp"
 #include "world/uring/ring.hpp"
 
 namespace evloom::detail {
@@ -12,7 +13,7 @@ namespace evloom::detail {
 class provided_buffers {
  public:
   static constexpr std::uint16_t group = 0;
-  static constexpr std::size_t block_bytes = 16 << 10;
+  static constexpr std::size_t block_bytes = bulk_bytes;
 
   // Null if the kernel refuses or there is no memory.
   static std::unique_ptr<provided_buffers> make(ring& owner) noexcept;

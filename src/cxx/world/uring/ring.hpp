@@ -39,6 +39,8 @@ class ring {
     return io_uring_get_sqe(&ring_);
   }
   std::size_t index_of(const io_uring_sqe& entry) const noexcept { return &entry - ring_.sq.sqes; }
+  // Whether the kernel has taken every entry but the newest.
+  bool has_one_entry() const noexcept { return io_uring_sq_ready(&ring_) == 1; }
 
   // Submits, and waits up to `seconds` (-1: no limit) for a completion. Returns whether the kernel
   // has left requests that are ready for another call.
@@ -57,11 +59,6 @@ class ring {
   // The kernel holds completions for which the queue had no room.
   bool has_overflow() const noexcept { return (flags() & IORING_SQ_CQ_OVERFLOW) != 0; }
   bool has_completion(std::uint64_t tag) noexcept;
-  // The tag of a completion that waits `distance` places behind the first.
-  std::optional<std::uint64_t> peek(unsigned distance) const noexcept {
-    if (distance >= io_uring_cq_ready(&ring_)) return std::nullopt;
-    return ring_.cq.cqes[(*ring_.cq.khead + distance) & ring_.cq.ring_mask].user_data;
-  }
   std::optional<completion> take() noexcept;
 
  private:

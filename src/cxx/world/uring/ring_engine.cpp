@@ -78,7 +78,8 @@ class ring_engine final : public io_engine {
       owes_cancels_ = true;
     } else if (state.closed && (state.kind == medium::listener || &request == state.feeder())) {
       // The request holds the socket open. A listener's address must be free when close returns,
-      // and no task waits for a feeder, so the loop may not poll again.
+      // and no task waits for a feeder, so the loop may not poll again. The kernel ends a
+      // cancelled request behind all that are ready, whose completions then wait for reap.
       ring_.submit_and_finish(tickets_.count());
       if (state.number >= 0) state.home->close(state);
     }
@@ -131,12 +132,6 @@ class ring_engine final : public io_engine {
     withdraw(standing);
   }
 
-  void pay_cancels() noexcept {
-    tickets_.for_each([this](std::uint32_t ticket, io_request& request) {
-      if (unwanted(request) && !cancel(ticket)) owes_cancels_ = true;
-    });
-  }
-
   void enter_wait() noexcept {
     if (after_wait_.active != 0) return;
     ev_check_start(parts_.native, &after_wait_);
@@ -168,39 +163,15 @@ class ring_engine final : public io_engine {
   // loop's own descriptor may be readable.
   bool wait(int backend, double timeout) noexcept {
     if (!ring_.is_usable()) return true;
-    if (std::exchange(owes_cancels_, false)) pay_cancels();
+    if (std::exchange(owes_cancels_, false)) {
+      tickets_.for_each([this](std::uint32_t ticket, io_request&) { cancel_again(ticket); });
+    }
     poll_backend(backend);
     const bool deaf = backend >= 0 && (!polling_ || polled_ != backend);
     const bool at_once = deaf || owes_cancels_ || ring_.has_completions();
     more_is_ready_ = ring_.submit_and_wait(at_once ? 0 : timeout);
     if (ring_.has_completion(poll_tag + poll_generation_)) polling_ = false;
     return !polling_ || polled_ != backend || more_is_ready_ || ring_.has_overflow();
-  }
-
-  const io_request* upcoming(unsigned distance) const noexcept {
-    const std::optional<std::uint64_t> tag = ring_.peek(distance);
-    return tag && *tag < cancel_tag ? &tickets_[static_cast<std::uint32_t>(*tag)] : nullptr;
-  }
-
-  // The kernel's work on a batch pushes the tasks out of the processor's cache. Each step here
-  // follows pointers that the one before it has fetched.
-  void prefetch() const noexcept {
-    constexpr std::uintptr_t cache_line_bytes = 64;
-    if (const io_request* const request = upcoming(3)) __builtin_prefetch(request);
-    if (const io_request* const request = upcoming(2)) __builtin_prefetch(request->target);
-    if (const io_request* const request = upcoming(1)) {
-      __builtin_prefetch(request->target->first[request->target->line_of(*request)]);
-      __builtin_prefetch(request->target->ahead.get());
-    }
-    if (const io_request* const request = upcoming(0)) {
-      const io_request* const head = request->target->first[request->target->line_of(*request)];
-      if (head == nullptr) return;
-      __builtin_prefetch(head->parent);
-      // A request lies in its task's frame, behind the promise.
-      const auto at = reinterpret_cast<std::uintptr_t>(head);
-      __builtin_prefetch(reinterpret_cast<const void*>(at - cache_line_bytes));
-      __builtin_prefetch(reinterpret_cast<const void*>(at - 2 * cache_line_bytes));
-    }
   }
 
   // All that was ready at the poll is served before any timer. It is taken in the kernel's small
@@ -225,7 +196,6 @@ class ring_engine final : public io_engine {
       // Each is taken off the queue before its task runs, which may run the loop again.
       const std::optional<ring::completion> answer = ring_.take();
       if (!answer) break;
-      prefetch();
       if (answer->tag < cancel_tag) {
         parts_.ready->take_turn(
             [&] { complete(static_cast<std::uint32_t>(answer->tag), *answer); });
