@@ -1,5 +1,6 @@
 // Splicing, reading and accepting ahead, and readers without buffers: each must give what the plain
 // way gives.
+#include <linux/sockios.h>
 #include <malloc.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -236,7 +237,7 @@ TEST(Splice, ACancelledCopyLeavesExactlyTheUnwrittenBytesInItsReader) {
     const auto [sent, relayed, received] =
         co_await all_of(write_then_close(in.first, bytes), relay(), receive_in_bursts());
     EXPECT_TRUE(received == bytes);
-    EXPECT_GT(most_left, 65536U) << "only a pipe holds this much";
+    EXPECT_GT(most_left, 128U << 10) << "only a pipe holds this much";
   });
 }
 
@@ -314,6 +315,27 @@ TEST(SendFile, PutsItsHeadFirstAndLeavesTheCorkAsItWas) {
   });
 }
 
+TEST(SendFile, LeavesNoHeadUnsentIfTheFileFails) {
+  const test::scratch_folder folder;
+  test::append_to_file(folder / "f", "short");
+  run_real([&]() -> task<> {
+    file source = (co_await file::open(folder / "f")).value();
+    for (const std::size_t count : {100, 600'000}) {
+      auto ends = co_await tcp_pair();
+      std::uint64_t offset = 5;
+      const auto sent = co_await ends.first.send_file("head", source, offset, count);
+      EXPECT_EQ(sent.error(), errc::truncated);
+      EXPECT_EQ(offset, 5U);
+      int unsent = -1;
+      EXPECT_EQ(ioctl(ends.first.native(), SIOCOUTQNSD, &unsent), 0);
+      EXPECT_EQ(unsent, 0);
+      ends.first.close();
+      const std::string received = co_await read_everything(ends.second);
+      EXPECT_EQ(received, "head");
+    }
+  });
+}
+
 TEST(Reader, HoldsNoBufferWhileItWaits) {
   constexpr std::size_t count = 400;
   const auto heap_bytes = [] { return mallinfo2().uordblks; };
@@ -363,6 +385,32 @@ TEST(Reader, ReadsToADelimiterThatArrivesInPieces) {
     };
     co_await all_of(trickle(), read());
   });
+}
+
+TEST(Stream, SmallGatheredWritesKeepTheirBytesWhileASocketIsFull) {
+  run(with_scope([](scope& pairs) -> task<> {
+    const auto exchange = [](std::size_t seed) -> task<> {
+      auto ends = make_connection_pair().value();
+      const int least = 1;
+      EXPECT_EQ(setsockopt(ends.first.native(), SOL_SOCKET, SO_SNDBUF, &least, sizeof least), 0);
+      const std::string bytes = pattern(30'000 + seed).substr(seed);
+      const auto send = [&]() -> task<> {
+        for (std::string_view left = bytes; !left.empty(); left.remove_prefix(1500)) {
+          const std::array<const_buffer, 3> parts{left.substr(0, 100), "", left.substr(100, 1400)};
+          (co_await ends.first.write_all(parts)).value();
+        }
+        ends.first.close();
+      };
+      const auto receive = [&]() -> task<std::string> {
+        co_await yields(20);
+        co_return co_await read_everything(ends.second);
+      };
+      const auto [sent, received] = co_await all_of(send(), receive());
+      EXPECT_TRUE(received == bytes);
+    };
+    for (std::size_t seed = 0; seed < 60; ++seed) pairs.spawn(exchange, seed);
+    co_return;
+  }));
 }
 
 TEST(Stream, FinishingWaitsForEarlierWritesAndACountSurvivesACancellation) {

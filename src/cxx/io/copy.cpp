@@ -8,13 +8,13 @@ namespace evloom::detail {
 
 class descriptor_copy {
  public:
-  static task<result<std::uint64_t>> run(buffered_reader& from, byte_stream& to);
-  static task<result<bool>> run_once(byte_stream& source, byte_stream& to);
+  // A burst is what one read brings, from a source that is known to be readable.
+  enum class extent : std::uint8_t { whole_stream, one_burst };
+
+  static task<result<std::uint64_t>> run(buffered_reader& from, byte_stream& to, extent wanted);
+  static task<result<bool>> run_burst(byte_stream& source, byte_stream& to);
 
  private:
-  // Less than this costs less to copy than to splice.
-  static constexpr std::size_t bulk_bytes = 16 << 10;
-
   // What is left in the conduit goes to the reader, however the task ends.
   class loan {
    public:
@@ -43,8 +43,9 @@ class descriptor_copy {
   static bool stays_in_bulk(descriptor_state* source, std::size_t moved) noexcept {
     constexpr int small_splices_to_stop = 3;
     if (source == nullptr) return false;
-    if (moved >= bulk_bytes) source->small_reads = 0;
-    return moved >= bulk_bytes || ++source->small_reads < small_splices_to_stop;
+    if (moved < bulk_bytes && ++source->small_splices < small_splices_to_stop) return true;
+    source->small_splices = 0;
+    return moved >= bulk_bytes;
   }
 
   static byte_stream& source_of(buffered_reader& reader) noexcept {
@@ -57,23 +58,29 @@ class descriptor_copy {
            state_of(source_of(from))->is_unstocked();
   }
 
-  static task<result<bool>> splice_once(buffered_reader& from, byte_stream& to,
-                                        std::uint64_t& total);
-  static task<result<void>> splice_bulk(buffered_reader& from, byte_stream& to,
-                                        std::uint64_t& total);
+  static task<result<void>> splice(buffered_reader& from, byte_stream& to, extent wanted,
+                                   std::uint64_t& total);
 
-  static task<result<void>> step(buffered_reader& from, byte_stream& to, std::uint64_t& total,
-                                 bool splices) {
-    return splices ? splice_bulk(from, to, total) : from.fill();
+  static task<result<void>> step(buffered_reader& from, byte_stream& to, extent wanted,
+                                 std::uint64_t& total, bool splices) {
+    return splices ? splice(from, to, wanted, total) : from.fill();
   }
 };
 
-// Gives whether to go on. If not, plain reading takes over, and finds the end if it has come.
-task<result<bool>> descriptor_copy::splice_once(buffered_reader& from, byte_stream& to,
-                                                std::uint64_t& total) {
+// One conduit's worth. It may move nothing, and then leaves the reason for a plain read to find.
+task<result<void>> descriptor_copy::splice(buffered_reader& from, byte_stream& to, extent wanted,
+                                           std::uint64_t& total) {
+  const buffered_reader::filling busy(from);
+  if (!busy.permission()) co_return busy.permission();
+  if (wanted == extent::whole_stream) {
+    // Waiting each time keeps no conduit from others, and gives other connections their turn.
+    const result<void> ready = co_await source_of(from).until_readable();
+    if (!ready) co_return ready;
+  }
   const loan borrowed(from);
   conduit* const pipe = borrowed.pipe;
-  if (pipe == nullptr) co_return false;
+  if (pipe == nullptr) co_return result<void>();
+  if (to.is_open()) pipe->aim_at(*state_of(to));
   const auto fill = [pipe](descriptor_state& state) { return pipe->fill_from(state); };
   const auto drain = [pipe](descriptor_state& state) { return pipe->drain_to(state); };
   result<std::size_t> moved =
@@ -83,63 +90,44 @@ task<result<bool>> descriptor_copy::splice_once(buffered_reader& from, byte_stre
     moved = co_await request(state_of(to), io_kind::other_writing, "splice to", drain);
     total += moved.value_or(0);
   }
-  if (!moved && !is_unsupported(moved.error())) co_return moved.error();
-  co_return moved&& from.streaming_;
+  co_return is_unsupported(moved.error()) ? std::error_code() : moved.error();
 }
 
-task<result<void>> descriptor_copy::splice_bulk(buffered_reader& from, byte_stream& to,
-                                                std::uint64_t& total) {
-  const buffered_reader::filling busy(from);
-  if (!busy.permission()) co_return busy.permission();
-  for (;;) {
-    // Waiting each time keeps no conduit from others, and gives other connections their turn.
-    const result<void> ready = co_await source_of(from).until_readable();
-    if (!ready) co_return ready;
-    const result<bool> more = co_await splice_once(from, to, total);
-    if (!more.value_or(false)) co_return more.error();
+task<result<std::uint64_t>> descriptor_copy::run(buffered_reader& from, byte_stream& to,
+                                                 extent wanted) {
+  std::uint64_t total = 0;
+  for (bool spliced_in_vain = false;;) {
+    while (!from.buffered().empty()) {
+      const result<std::size_t> written = co_await to.write_some(from.buffered());
+      if (!written) co_return written.error();
+      from.consume(*written);
+      total += *written;
+    }
+    if (wanted == extent::one_burst && total != 0) co_return total;
+    const std::uint64_t before = total;
+    const bool splices = !spliced_in_vain && should_splice(from, to);
+    const result<void> moved = co_await step(from, to, wanted, total, splices);
+    if (moved.error() == errc::end_of_stream) co_return total;
+    if (!moved) co_return moved.error();
+    spliced_in_vain = splices && total == before;
   }
 }
 
-task<result<bool>> descriptor_copy::run_once(byte_stream& source, byte_stream& to) {
+task<result<bool>> descriptor_copy::run_burst(byte_stream& source, byte_stream& to) {
   buffered_reader from(source);
   from.streaming_ = true;
-  std::uint64_t total = 0;
-  if (should_splice(from, to)) {
-    const result<bool> more = co_await splice_once(from, to, total);
-    if (!more || (total != 0 && from.buffered().empty())) co_return more;
-  }
-  if (from.buffered().empty()) {
-    const result<void> filled = co_await from.fill();
-    if (!filled) co_return filled.error();
-  }
-  const result<void> written = co_await to.write_all(from.buffered());
-  if (!written) co_return written.error();
+  const result<std::uint64_t> total = co_await run(from, to, extent::one_burst);
+  if (!total) co_return total.error();
+  if (*total == 0) co_return errc::end_of_stream;
   co_return from.streaming_;
 }
 
-task<result<std::uint64_t>> descriptor_copy::run(buffered_reader& from, byte_stream& to) {
-  std::uint64_t total = 0;
-  for (bool spliced = false;;) {
-    if (from.buffered().empty()) {
-      spliced = !spliced && should_splice(from, to);
-      const result<void> filled = co_await step(from, to, total, spliced);
-      if (filled.error() == errc::end_of_stream) co_return total;
-      if (!filled) co_return filled.error();
-      continue;
-    }
-    const result<std::size_t> written = co_await to.write_some(from.buffered());
-    if (!written) co_return written.error();
-    from.consume(*written);
-    total += *written;
-  }
-}
-
 task<result<std::uint64_t>> copy_to_descriptor(buffered_reader& from, byte_stream& to) {
-  return descriptor_copy::run(from, to);
+  return descriptor_copy::run(from, to, descriptor_copy::extent::whole_stream);
 }
 
 task<result<bool>> copy_burst(byte_stream& from, byte_stream& to) {
-  return descriptor_copy::run_once(from, to);
+  return descriptor_copy::run_burst(from, to);
 }
 
 }  // namespace evloom::detail

@@ -8,8 +8,8 @@
 namespace evloom {
 namespace {
 
-constexpr std::size_t usual_capacity = 16 << 10;
-constexpr std::size_t streaming_capacity = 64 << 10;
+// As much as a TLS stream takes in one write.
+constexpr std::size_t streaming_capacity = 112 << 10;
 constexpr std::size_t longest_delimiter = 256;
 
 }  // namespace
@@ -61,12 +61,12 @@ result<void> buffered_reader::filling::finish(const result<std::size_t>& count) 
   if (!count) return count.error();
   if (*count == 0) return errc::end_of_stream;
   reader_->end_ += *count;
-  reader_->streaming_ = *count >= usual_capacity;
+  reader_->streaming_ = *count >= detail::bulk_bytes;
   return {};
 }
 
 std::size_t buffered_reader::wanted_capacity() const noexcept {
-  return streaming_ ? streaming_capacity : usual_capacity;
+  return streaming_ ? streaming_capacity : detail::bulk_bytes;
 }
 
 task<result<void>> buffered_reader::fill_from_descriptor() {

@@ -6,9 +6,6 @@
 namespace evloom::detail {
 namespace {
 
-// A read that fills it is taken for the start of bulk data.
-constexpr std::size_t message_bytes = 16 << 10;
-
 bool is_still_quiet(const connection& side) noexcept {
   return side.is_open() && state_of(side)->quiet_sweeps != 0;
 }
@@ -52,7 +49,7 @@ void relay_operation::await_input(direction& way, bool in_bulk) noexcept {
     way.step.emplace<polling>(polling{source_of(way).until_readable()});
   } else {
     way.step.emplace<reading>(state_of(source_of(way)), io_kind::read_pooled, &way.bytes,
-                              message_bytes);
+                              bulk_bytes);
   }
 }
 
@@ -71,7 +68,7 @@ result<void> relay_operation::follow_step(direction& way) {
   }
   if (const auto* const write = std::get_if<writing>(&way.step)) {
     const result<void> written = write->take_result();
-    await_input(way, write->size >= message_bytes);
+    await_input(way, write->size >= bulk_bytes);
     return written;
   }
   if (const auto* const poll = std::get_if<polling>(&way.step)) {

@@ -3,11 +3,16 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 
 #include "evloom/detail/descriptor.hpp"
 #include "world/stock.hpp"
 
 namespace evloom::detail {
+
+// A read that gives this much is taken for the start of bulk data. Less costs less to copy than to
+// splice or to send from its file.
+inline constexpr std::size_t bulk_bytes = 16 << 10;
 
 enum class medium : std::uint8_t {
   // A connection.
@@ -84,8 +89,11 @@ struct descriptor_state {
   bool more_to_read = false;
   // The owner lets an engine keep a stock.
   bool takes_ahead = false;
-  // How many reads in a row have given little.
+  // How many reads in a row have given little, and how many splices less than bulk_bytes.
   std::uint8_t small_reads = 0;
+  std::uint8_t small_splices = 0;
+  // Whether the kernel spaces out what is sent. Empty until the world has needed to know.
+  std::optional<bool> paced{};
   // Cleared whenever a request makes progress. Whoever looks for idle connections counts it up.
   std::uint8_t quiet_sweeps = 0;
 };
