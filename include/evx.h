@@ -131,6 +131,10 @@ ev_tstamp evx_monotonic_now(struct ev_loop* loop) EV_NOEXCEPT;
  * Safe in any thread; whether that loop still exists afterwards is up to you. */
 struct ev_loop* evx_signal_loop(int signum) EV_NOEXCEPT;
 
+/* Non-zero if `pid` is among the last 1,024 children that this process's loops have reaped, with
+ * or without a watcher. `status` is then set as by waitpid. Safe in any thread. */
+int evx_child_status(int pid, int* status) EV_NOEXCEPT;
+
 typedef struct evx_loop_info {
   size_t size;
   /* As the loop was created: after LIBEV_FLAGS, and with the backends that it could choose from. */

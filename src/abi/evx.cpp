@@ -7,6 +7,7 @@
 #include "core/loop/inspection.hpp"
 #include "core/loop/lifecycle.hpp"
 #include "core/loop/settings.hpp"
+#include "core/watchers/child.hpp"
 #include "core/watchers/signal.hpp"
 #include "core/watchers/signal_hub.hpp"
 #include "core/watchers/timer.hpp"
@@ -59,6 +60,10 @@ ev_tstamp evx_monotonic_now(struct ev_loop* loop) noexcept { return loop->clock.
 
 struct ev_loop* evx_signal_loop(int signum) noexcept {
   return core::signal_hub::loop_for(signum);
+}
+
+int evx_child_status(int pid, int* status) noexcept {
+  return core::find_reaped_child(pid, *status) ? 1 : 0;
 }
 
 void evx_describe_loop(struct ev_loop* loop, evx_loop_info* info) noexcept {

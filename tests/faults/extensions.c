@@ -147,6 +147,20 @@ FAULT(extensions, a_default_loop_can_reap_only_watched_children, every_backend) 
   CHECK(sigchld_is_untouched());
 }
 
+FAULT(extensions, a_reaped_childs_status_can_be_asked_for, every_backend) {
+  struct ev_loop* loop = new_loop(0);
+  const pid_t pid = spawn_zombie(3);
+  int status = 0;
+  CHECK(!evx_child_status(pid, &status) && !evx_child_status(0, &status));
+  probe* child = watch_child(loop, pid);
+  expect_event(child);
+  stop(child);
+  for (int asked = 0; asked < 2; ++asked) {
+    status = 0;
+    CHECK(evx_child_status(pid, &status) && WIFEXITED(status) && WEXITSTATUS(status) == 3);
+  }
+}
+
 static void suspend_for_an_hour(void* context, void* (*wait)(void*), void* argument,
                                 ev_tstamp timeout) {
   suspended_seconds = wall_shift_seconds = 3600;

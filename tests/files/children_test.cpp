@@ -207,14 +207,37 @@ FAULT(Children, ReportThoughADefaultLoopWithASignalfdReapsThem) {
 }
 
 FAULT(Children, AreAlsoSeenByAChildWatcher) {
-  loop own;
-  for (int round = 0; round < 10; ++round) {
-    process child = wait_for_input();
-    bool was_seen = false;
-    const child_watcher watcher(own, child.id(), [&] { was_seen = true; });
-    child.input().close();
-    EXPECT_EQ(status_of(own, child).code, 7);
-    run_until(own, [&] { return was_seen; });
+  for (const kernel each : every_kernel) {
+    SCOPED_TRACE(static_cast<int>(each));
+    become(each);
+    loop own;
+    for (int round = 0; round < 10; ++round) {
+      process child = wait_for_input();
+      bool was_seen = false;
+      const child_watcher watcher(own, child.id(), [&] { was_seen = true; });
+      child.input().close();
+      EXPECT_EQ(status_of(own, child).code, 7);
+      run_until(own, [&] { return was_seen; });
+    }
+  }
+}
+
+FAULT(Children, ReportAfterAChildWatcherHasReapedThemAndGone) {
+  for (const kernel each : every_kernel) {
+    SCOPED_TRACE(static_cast<int>(each));
+    become(each);
+    process child = exit_with(5);
+    {
+      const test::test_loop reaper;
+      ev_child watcher{};
+      ev_child_init(
+          &watcher, [](struct ev_loop*, ev_child*, int) {}, child.id(), 0);
+      ev_child_start(reaper, &watcher);
+      EXPECT_TRUE(test::run_until(reaper, [&] { return watcher.rpid == child.id(); }));
+      ev_child_stop(reaper, &watcher);
+    }
+    loop own;
+    EXPECT_EQ(status_of(own, child).code, 5);
   }
 }
 

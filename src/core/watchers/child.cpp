@@ -74,6 +74,11 @@ class child_watchers final : public extension {
     stop_listening_if_unused();
   }
 
+  static bool find_reaped(int pid, int& status) {
+    const sys::process_lock lock;
+    return exits.find(pid, status);
+  }
+
  private:
   // ---- Under the process lock ----
 
@@ -303,5 +308,7 @@ void stop(loop& owner, ev_child* watcher) {
   if (auto* children = owner.extensions.find<child_watchers>()) children->remove(watcher);
   watcher->active = 0;
 }
+
+bool find_reaped_child(int pid, int& status) { return child_watchers::find_reaped(pid, status); }
 
 }  // namespace evloom::core

@@ -11,5 +11,6 @@ namespace evloom::core {
 [[nodiscard]] int handle_sigchld(loop& owner);
 [[gnu::cold]] void start(loop& owner, ev_child* watcher);
 [[gnu::cold]] void stop(loop& owner, ev_child* watcher);
+[[gnu::cold]] bool find_reaped_child(int pid, int& status);
 
 }  // namespace evloom::core

@@ -29,6 +29,9 @@ class recent_exits {
     return false;
   }
 
+  // With no bit, nothing counts as taken.
+  bool find(int pid, int& status) { return pid > 0 && take(pid, 0, status); }
+
  private:
   static constexpr uint32_t capacity = 1024;
 

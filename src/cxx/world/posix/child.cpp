@@ -141,6 +141,9 @@ void posix_child::look() noexcept {
   const bool leaves_to_core = is_patient && core_watcher_.active != 0;
   const child_report report = handle_.ask(WNOHANG | (leaves_to_core ? WNOWAIT : 0));
   if (report.phase == child_phase::reaped) return record(report.status);
+  if (int status = 0; report.phase == child_phase::lost && evx_child_status(id(), &status) != 0) {
+    return record(decode_wait_status(status));
+  }
   if (report.phase == child_phase::lost && !is_patient) return record(std::errc::no_child_process);
   if (report.phase == child_phase::zombie || report.phase == child_phase::lost) {
     ++looks_since_end_;
