@@ -219,12 +219,19 @@ FAULT(Files, InMemoryAndUnableToGrowMatchTheSystemCalls) {
   }
 }
 
-FAULT(Files, DevicesMatchTheSystemCalls) {
+void compare_on_devices() {
   for (const char* path : {"/dev/full", "/dev/null", "/dev/zero"}) {
     SCOPED_TRACE(path);
     for (const unsigned seed : seeds(1))
       std::make_unique<twins>(path, path, O_RDWR, seed)->play(60);
   }
+}
+
+FAULT(Files, DevicesMatchTheSystemCalls) { compare_on_devices(); }
+
+FAULT(Files, DevicesThatRefuseNowaitMatchTheSystemCalls) {
+  refuse_calls({SYS_preadv2, SYS_pwritev2}, EOPNOTSUPP);
+  compare_on_devices();
 }
 
 FAULT(Files, OfTheKernelAreReadWholeInPiecesOfAnySize) {

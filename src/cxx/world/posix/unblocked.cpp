@@ -67,7 +67,9 @@ outcome transfer_unblocked(descriptor_state& state, direction way,
   // After a hang-up, a terminal's twin would be a new session.
   const int twin = (events & (POLLHUP | POLLERR)) == 0 ? twin_of(state, flags) : -1;
   if (twin >= 0) return plainly(twin, way, parts);
-  if (state.kind == medium::terminal || (events & POLLNVAL) != 0) {
+  // To a device such as tun, each write is a packet, which must not be cut.
+  const bool is_packet = state.kind == medium::device && way == direction::out;
+  if (state.kind == medium::terminal || is_packet || (events & POLLNVAL) != 0) {
     return with_flag_set(number, flags, way, parts);
   }
   return plainly(number, way, way == direction::out ? first_page_of(parts) : parts);
