@@ -1,6 +1,7 @@
 // Connected, multicast and batched datagrams.
 #include <netinet/in.h>
 #include <netinet/udp.h>
+#include <poll.h>
 
 #include <random>
 
@@ -118,14 +119,24 @@ TEST_F(Datagrams, ThoseThatNeedFragmentingAllGoInOneCall) {
   for (const outgoing_datagram& each : all) EXPECT_EQ(receive(to), text_of(each.buffer));
 }
 
+// By the plain calls. Loopback on Linux 5.10 has both options, and still cuts a run up.
+bool kernel_carries_runs(datagram_socket from, datagram_socket to) {
+  if (!from.set_option(socket_option::option<int>(SOL_UDP, UDP_SEGMENT)(1))) return false;
+  if (!to.set_option(socket_option::option<bool>(SOL_UDP, UDP_GRO)(true))) return false;
+  const address where = to.local_address().value();
+  EXPECT_EQ(sendto(from.native(), "ab", 2, 0, where.native(), where.native_size()), 2);
+  pollfd arrival{to.native(), POLLIN, 0};
+  EXPECT_EQ(poll(&arrival, 1, 20'000), 1);
+  std::array<char, 2> room{};
+  return recv(to.native(), room.data(), room.size(), MSG_DONTWAIT) == 2;
+}
+
 TEST_F(Datagrams, ARunCrossesTheKernelAsOnePacketToOneReceiver) {
+  if (!kernel_carries_runs(udp(), udp())) GTEST_SKIP() << "needs UDP_GRO, and runs on loopback";
   datagram_socket from = udp();
   datagram_socket to = udp();
   datagram_socket other = udp();
   auto receiver = to.receiver();
-  if (!to.get_option(socket_option::option<bool>(SOL_UDP, UDP_GRO)).value_or(false)) {
-    GTEST_SKIP() << "needs UDP_GRO";
-  }
   const address where = address_of(to);
   const std::vector<outgoing_datagram> all{
       {"aa", where}, {"bb", where}, {"c", where}, {"dd", where}, {"ee", address_of(other)}};
