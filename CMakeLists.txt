@@ -21,6 +21,7 @@ include(cmake/core.cmake)
 
 if(EVLOOM_CXX)
   add_subdirectory(src/cxx)
+  add_subdirectory(src/sim)
   add_subdirectory(src/tls)
   add_subdirectory(src/dns)
 endif()

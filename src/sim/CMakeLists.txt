@@ -1,0 +1,9 @@
+option(EVLOOM_SIM "Build the simulation into libevloom" ON)
+if(NOT EVLOOM_SIM OR NOT TARGET evloom)
+  return()
+endif()
+
+# It is made of libevloom's hidden parts, so it is no library of its own.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+target_sources(evloom PRIVATE ${sources})
+target_include_directories(evloom PRIVATE ${PROJECT_SOURCE_DIR}/src)
