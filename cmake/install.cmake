@@ -24,8 +24,15 @@ if(TARGET evloom)
   # libevloom needs the evx functions, so it must find the libev.so.4 beside it, not the system's.
   set_property(TARGET evloom APPEND PROPERTY INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
   install(TARGETS evloom EXPORT evloom-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-  install(DIRECTORY include/evloom TYPE INCLUDE PATTERN tls.hpp EXCLUDE PATTERN dns.hpp EXCLUDE)
+  install(DIRECTORY include/evloom TYPE INCLUDE PATTERN tls.hpp EXCLUDE PATTERN dns.hpp EXCLUDE
+    PATTERN sim.hpp EXCLUDE PATTERN sim EXCLUDE)
   evloom_install_pkg_config(evloom)
+endif()
+
+if(TARGET evloom_sim)
+  install(TARGETS evloom_sim EXPORT evloom-targets)
+  install(FILES include/evloom/sim.hpp DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/evloom)
+  install(DIRECTORY include/evloom/sim DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/evloom)
 endif()
 
 foreach(name IN ITEMS tls dns)

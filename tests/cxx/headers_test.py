@@ -68,7 +68,7 @@ class Headers(unittest.TestCase):
             self.assertIn("needs std::move(name)", errors[0].splitlines()[0], call)
 
     def test_common_words_stay_free_for_programs(self):
-        words = "streams", "file_system", "serving", "tls", "dns", "fs", "options", "flush"
+        words = "streams", "file_system", "serving", "tls", "dns", "sim", "fs", "options", "flush"
         uses = "".join(f"int {word}; int use_{word}() {{ return {word}; }}\n" for word in words)
         done = compile_text(PRELUDE + uses)
         self.assertEqual(done.returncode, 0, done.stderr)

@@ -64,7 +64,7 @@ class EVLOOM_API host {
   void write_file(const std::string& path, std::string_view contents) const;
   result<std::string> read_file(const std::string& path) const;
 
-  // As loop::dump_tasks.
+  // As loop::dump_tasks, with like tasks folded.
   std::string dump_tasks() const;
 
  private:

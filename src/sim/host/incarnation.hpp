@@ -22,7 +22,7 @@ class incarnation final : public loop_parts, public member_of<incarnation>, priv
   machine& host() const noexcept { return *host_; }
   host_world& its_world() const noexcept { return *world_; }
   bool is_cut_off() const noexcept { return is_cut_off_; }
-  std::string dump() const { return runs_.dump(); }
+  std::string dump() const { return runs_.dump(/*fold=*/true); }
 
   void request_turn() noexcept;
   void take_turn() noexcept;
