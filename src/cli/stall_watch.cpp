@@ -27,11 +27,11 @@ stall_watch::stall_watch(session& shared) : shared_(shared), limit_ns_(shared.op
   }).detach();
 }
 
-// The first look comes at half the limit, so that a callback which barely passes it has a stack.
+// The first look comes before the limit, so that a callback which barely passes it has a stack.
 // The second comes at the limit, and each further one when the time has grown by half.
 std::uint64_t stall_watch::look_at_loops() {
   const std::lock_guard locked(lock_);
-  const std::uint64_t period_ns = std::max(limit_ns_ / 2, shortest_period_ns);
+  const std::uint64_t period_ns = std::max(limit_ns_ / 5 * 4, shortest_period_ns);
   std::uint64_t next_ns = now_ns() + period_ns;
   std::vector<const suspect*> running;
   for (const loop_slot& slot : shared_.used_slots()) {

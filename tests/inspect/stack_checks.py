@@ -28,7 +28,7 @@ def marked(mark, function=None, source="blocking.c"):
 def frames_of(kind):
     """The program's own frames, with nothing between them."""
     own = marked(kind, f"in_{kind}") + marked("inlined") + marked("on_timer")
-    return own + r"(.*\n)*.* ev_run .*\n" + marked("main")
+    return own + r"(.*\n)+" + marked("main")
 
 
 def read_report(process):

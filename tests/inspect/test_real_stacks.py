@@ -42,7 +42,7 @@ class Builds(StackCase):
             program, stripped = self.build(level), self.scratch / "stripped"
             subprocess.run(["strip", "-o", stripped, program], check=True)
             for kind, process in [(kind, self.stall(stripped, kind)) for kind in SLEEPING]:
-                report = self.finish(process, r"system call:\n(.*\n)+.* ev_run ")
+                report = self.finish(process, r"system call:\n(.*\n)+.* evloom::core::")
                 offsets = re.findall(r"#\d+ +stripped\+(0x\w+)\n", report)
                 names = subprocess.check_output(["addr2line", "-fe", program, *offsets], text=True)
                 functions = " ".join(names.splitlines()[::2])
