@@ -16,7 +16,9 @@ void expect_common_rules(const char* type, const test_loop& loop, const Argument
   const auto expect = [type](bool holds, const char* rule) {
     EXPECT_TRUE(holds) << type << ": " << rule;
   };
-  watcher.data = &watcher;
+  // A vendored copy's EV_COMMON may leave it out.
+  constexpr bool has_data = requires { watcher.data; };
+  if constexpr (has_data) watcher.data = &watcher;
   watcher.stop();
   watcher.start();
   watcher.start();
@@ -33,7 +35,7 @@ void expect_common_rules(const char* type, const test_loop& loop, const Argument
   watcher.feed();
   ev_invoke_pending(loop);
   expect(watcher.calls == 1 && watcher.revents == EV_CUSTOM, "a stopped watcher can be fed");
-  expect(watcher.data == &watcher, "data is the program's");
+  if constexpr (has_data) expect(watcher.data == &watcher, "data is the program's");
 }
 
 TEST_F(pending, every_type_follows_the_same_rules) {
@@ -126,16 +128,16 @@ TEST_F(pending, the_callback_is_read_when_it_is_called) {
 TEST_F(pending, a_callback_may_free_its_own_watcher_and_a_queued_one) {
   const channel pipe = make_pipe();
   pipe.put();
-  auto victim = std::make_unique<io_watcher>(loop, pipe.reader, EV_READ, options{"victim"});
+  static std::unique_ptr<io_watcher> victim;
+  victim = std::make_unique<io_watcher>(loop, pipe.reader, EV_READ, options{"victim"});
   auto* timer = new ev_timer;
   const auto on_timer = [](struct ev_loop* running, ev_timer* self, int) {
-    static_cast<decltype(victim)*>(self->data)->reset();
+    victim.reset();
     ev_timer_stop(running, self);
     delete self;
     note("timer");
   };
   ev_timer_init(timer, on_timer, overdue, 1);
-  timer->data = &victim;
   ev_timer_start(loop, timer);
   EXPECT_EQ(step(loop), "timer");
 }
