@@ -66,7 +66,10 @@ foreach(library IN ITEMS ev ev_static)
 endforeach()
 set_target_properties(ev PROPERTIES VERSION 4.0.0 SOVERSION 4)
 
-if(CMAKE_SYSTEM_NAME MATCHES "Linux|BSD")
+if(MESON_PS_LOADED)
+  # Meson passes these options on to whatever links the library, whose symbols the script would hide.
+  target_link_options(ev PRIVATE $<$<NOT:$<PLATFORM_ID:Darwin>>:LINKER:-z,nodelete>)
+elseif(CMAKE_SYSTEM_NAME MATCHES "Linux|BSD")
   set(evloom_exports ${PROJECT_SOURCE_DIR}/src/abi/exports.map)
   set_target_properties(ev PROPERTIES LINK_DEPENDS ${evloom_exports})
   # nodelete: signal handlers can outlive a dlclose. zig knows --as-needed only after -Wl.

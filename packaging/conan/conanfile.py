@@ -33,7 +33,7 @@ class Evloom(ConanFile):
             copy(self, pattern, self.top, self.export_sources_folder)
 
     def config_options(self):
-        if self.settings.os != "Linux":
+        if self.settings.os not in ("Linux", "Macos", "FreeBSD"):
             self.options.cxx = False
 
     def has(self, part):
