@@ -22,6 +22,15 @@ endfunction()
 
 add_server_example(kv commands.cpp log.cpp protocol.cpp session.cpp store.cpp)
 
+if(EVLOOM_SIM)
+  add_executable(replicated_log replicated_log/main.cpp replicated_log/message.cpp
+    replicated_log/replica.cpp replicated_log/scenario.cpp)
+  set_target_properties(replicated_log PROPERTIES UNITY_BUILD ${EVLOOM_UNITY})
+  target_include_directories(replicated_log PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_options(replicated_log PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  target_link_libraries(replicated_log PRIVATE evloom::evloom)
+endif()
+
 find_library(EVLOOM_HTTP_PARSER_LIBRARY http_parser)
 find_path(EVLOOM_HTTP_PARSER_INCLUDE http_parser.h)
 if(EVLOOM_HTTP_PARSER_LIBRARY AND EVLOOM_HTTP_PARSER_INCLUDE)
