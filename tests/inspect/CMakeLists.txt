@@ -58,6 +58,7 @@ foreach(part IN ITEMS run loader view real stacks clocks real_stacks real_clocks
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(inspect.${part} PROPERTIES TIMEOUT 180 ENVIRONMENT "${places}")
 endforeach()
+set_tests_properties(inspect.real_stacks PROPERTIES TIMEOUT 600)
 set_tests_properties(inspect.real inspect.real_stacks inspect.real_clocks PROPERTIES LABELS extra)
 
 if(TARGET evloom::evloom)

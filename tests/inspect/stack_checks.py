@@ -50,8 +50,9 @@ class StackCase(Case):
     def finish(self, process, pattern):
         """Releases the program once it is reported, and checks that it noticed nothing."""
         process.stdout.readline()
-        report = read_report(process)
-        self.assertIn("is still running", report)
+        # An earlier callback that had to wait for a processor is a stall too.
+        while "is still running" not in (report := read_report(process)):
+            self.assertTrue(report, "it ended without a report")
         if "was running:" in pattern and "perf_event" in report and not self.may_use_perf():
             self.skipTest("the system refuses perf_event_open")
         if not re.search(pattern, report):
