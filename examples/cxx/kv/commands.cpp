@@ -115,20 +115,20 @@ void session::incr(words given) {
 }
 
 void session::publish(words given) {
-  const auto found = data_.subscribers.find(given[1]);
-  if (found == data_.subscribers.end()) return reply_number(0);
+  const auto* const found = data_.subscribers.find(given[1]);
+  if (found == nullptr) return reply_number(0);
   std::string message = "*3\r\n$7\r\nmessage\r\n";
   append_bulk(message, given[1]);
   append_bulk(message, given[2]);
   std::int64_t reached = 0;
-  for (session* const subscriber : found->second) reached += subscriber->deliver(message) ? 1 : 0;
+  for (session* const subscriber : found->value) reached += subscriber->deliver(message) ? 1 : 0;
   reply_number(reached);
 }
 
 void session::subscribe(words given) {
   for (const std::string_view name : given.subspan(1)) {
     const std::string& channel = *channels_.emplace(name).first;
-    data_.subscribers[channel].insert(this);
+    data_.subscribers.find_or_add(channel).value.insert(this);
     reply({"*3\r\n$9\r\nsubscribe\r\n"sv});
     reply_bulk(channel);
     reply_number(static_cast<std::int64_t>(channels_.size()));

@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::int64_t most_words = 65536;
 constexpr std::size_t longest_inline = 65536;
-constexpr std::size_t longest_number_line = 24;
+constexpr std::size_t most_digits = 18;
 constexpr std::string_view blanks = " \t\r\v\f";
 
 enum class reading { done, incomplete, malformed };
@@ -17,18 +17,20 @@ bool ends_line(std::string_view text, std::size_t at) {
 }
 
 // Reads a line such as "$5\r\n", and moves `at` past it.
-reading read_number_line(std::string_view text, std::size_t& at, std::int64_t& number) {
-  const std::string_view line = text.substr(at, longest_number_line);
-  const auto [end, error] = std::from_chars(line.data() + 1, line.data() + line.size(), number);
-  const std::size_t used = end - line.data();
-  if (error == std::errc() && ends_line(line, used)) {
-    at += used + 2;
+inline reading read_number_line(std::string_view text, std::size_t& at, std::int64_t& number) {
+  const bool negative = ++at < text.size() && text[at] == '-';
+  const std::size_t first = negative ? ++at : at;
+  for (number = 0; at < text.size() && text[at] >= '0' && text[at] <= '9'; ++at) {
+    if (at - first == most_digits) return reading::malformed;
+    number = 10 * number + (text[at] - '0');
+  }
+  if (at != first && ends_line(text, at)) {
+    at += 2;
+    if (negative) number = -number;
     return reading::done;
   }
-  const std::string_view rest = line.substr(used);
-  const bool may_go_on = error == std::errc() ? rest.empty() || rest == "\r"
-                                              : used == 1 && (rest.empty() || rest == "-");
-  return may_go_on && line.size() < longest_number_line ? reading::incomplete : reading::malformed;
+  const bool may_go_on = at == text.size() || (at != first && text.substr(at) == "\r");
+  return may_go_on ? reading::incomplete : reading::malformed;
 }
 
 // `rest` begins after a backslash.
@@ -107,7 +109,7 @@ parsed parse_array(std::string_view text, std::size_t limit, command& into) {
     }
     if (text.size() - at < size + 2) return {};
     if (!ends_line(text, at + size)) return {.error = "expected the end of a bulk string"};
-    into.words.push_back(text.substr(at, size));
+    into.words.emplace_back(text.data() + at, size);
     at += size + 2;
   }
   return {.size = at};
@@ -124,12 +126,6 @@ std::optional<std::int64_t> parse_integer(std::string_view text) {
   if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
   if (text != "0" && (text.starts_with('0') || text.starts_with("-0"))) return std::nullopt;
   return number;
-}
-
-bool is_keyword(std::string_view word, std::string_view in_lower_case) {
-  return word.size() == in_lower_case.size() &&
-         std::equal(word.begin(), word.end(), in_lower_case.begin(),
-                    [](char given, char letter) { return (given | ('a' - 'A')) == letter; });
 }
 
 void append_bulk(std::string& out, std::string_view word) {

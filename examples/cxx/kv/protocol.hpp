@@ -1,6 +1,7 @@
 // Redis's protocol, RESP 2. Nothing here does I/O.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstdint>
@@ -33,7 +34,10 @@ parsed parse_request(std::string_view text, command& into);
 // As Redis, it takes only what it would print: no plus sign, space or leading zero.
 std::optional<std::int64_t> parse_integer(std::string_view text);
 
-bool is_keyword(std::string_view word, std::string_view in_lower_case);
+inline bool is_keyword(std::string_view word, std::string_view in_lower_case) {
+  return std::equal(word.begin(), word.end(), in_lower_case.begin(), in_lower_case.end(),
+                    [](char given, char letter) { return (given | ('a' - 'A')) == letter; });
+}
 
 // A line such as ":42\r\n" or "$5\r\n".
 class number_line {

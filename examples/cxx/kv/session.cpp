@@ -26,16 +26,11 @@ session::session(evloom::serving::client& client, database& data) noexcept
 
 session::~session() {
   for (const std::string& channel : channels_) {
-    const auto found = data_.subscribers.find(channel);
-    if (found == data_.subscribers.end()) continue;
-    found->second.erase(this);
-    if (found->second.empty()) data_.subscribers.erase(found);
+    auto* const found = data_.subscribers.find(channel);
+    if (found == nullptr) continue;
+    found->value.erase(this);
+    if (found->value.empty()) data_.subscribers.erase(*found);
   }
-}
-
-void session::reply(std::initializer_list<evloom::const_buffer> parts) {
-  // The client would take each later reply for an earlier command's.
-  if (!output_.try_write(parts)) client_.peer().reset();
 }
 
 void session::reply_bulk(std::string_view text) {

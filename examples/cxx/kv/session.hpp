@@ -16,7 +16,7 @@ class session;
 struct database {
   store items;
   write_log log;
-  text_table<std::unordered_set<session*>> subscribers;
+  table<std::unordered_set<session*>> subscribers;
   // One is enough, since no command waits.
   command current;
 };
@@ -37,11 +37,15 @@ class session {
   using words = std::span<const std::string_view>;
   enum class next_step { read, go_on, hang_up };
 
+  void reply(std::initializer_list<evloom::const_buffer> parts) {
+    // The client would take each later reply for an earlier command's.
+    if (!output_.try_write(parts)) client_.peer().reset();
+  }
+
   // session.cpp
   next_step execute_batch();
   evloom::task<evloom::result<void>> fill();
   evloom::task<evloom::result<void>> fill_while_subscribed();
-  void reply(std::initializer_list<evloom::const_buffer> parts);
   void reply_bulk(std::string_view text);
   void reply_number(std::int64_t number);
   void reply_error(std::string text);

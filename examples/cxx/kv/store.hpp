@@ -7,7 +7,8 @@
 #include <map>
 #include <string>
 #include <string_view>
-#include <unordered_map>
+
+#include "kv/table.hpp"
 
 namespace kv {
 
@@ -15,17 +16,6 @@ namespace kv {
 using moment = std::int64_t;
 inline constexpr moment never = 0;
 moment now();
-
-// Lets a table be searched with a view.
-struct text_hash {
-  using is_transparent = void;
-  std::size_t operator()(std::string_view text) const {
-    return std::hash<std::string_view>()(text);
-  }
-};
-
-template <class Value>
-using text_table = std::unordered_map<std::string, Value, text_hash, std::equal_to<>>;
 
 class store {
   using schedule = std::multimap<moment, std::string_view>;
@@ -47,7 +37,7 @@ class store {
   evloom::task<> free_expired();
 
  private:
-  text_table<item> items_;
+  table<item> items_;
   // The views are of the table's keys, which never move.
   schedule schedule_;
   evloom::event has_schedule_;
