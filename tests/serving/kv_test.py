@@ -112,6 +112,27 @@ class Commands(KvCase):
         client.sendall(array("INCR", "n") * 20000)
         self.expect(client, b"".join(b":%d\r\n" % (count + 1) for count in range(20000)))
 
+    def test_keys_that_come_and_go_are_all_found(self):
+        seed = random.randrange(1 << 32)
+        print("seed", seed)
+        chance = random.Random(seed)
+        kept, requests, replies = {}, [], []
+        for value in range(6000):
+            key = chance.randrange(1 + value // 10)
+            requests.append(array("GET", key))
+            replies.append(bulk(kept[key]) if key in kept else MISSING)
+            if chance.random() < 0.4:
+                requests.append(array("DEL", key))
+                replies.append(b":%d\r\n" % (kept.pop(key, None) is not None))
+            else:
+                requests.append(array("SET", key, value))
+                replies.append(OK)
+                kept[key] = value
+        client = self.connect(self.start("kv"))
+        for first in range(0, len(requests), 500):
+            client.sendall(b"".join(requests[first : first + 500]))
+            self.expect(client, b"".join(replies[first : first + 500]))
+
     def test_expiry(self):
         server = self.start("kv")
         setting = b"SET a 1 px 50\r\nINCR a\r\nSET b 1 PX 50\r\nSET b 2\r\nSET c 3 EX 50\r\n"
