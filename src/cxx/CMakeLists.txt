@@ -47,9 +47,7 @@ evloom_export_namespace_only(evloom)
 # Otherwise Mach-O's linker refuses the weak references to ASan and to the command's observer.
 target_link_options(evloom PRIVATE $<$<PLATFORM_ID:Darwin>:LINKER:-undefined,dynamic_lookup>)
 # Every source file needs the same headers and templates, and those are most of the build.
-set(batch_size 20)
-set_target_properties(evloom PROPERTIES
-  UNITY_BUILD ${EVLOOM_UNITY} UNITY_BUILD_BATCH_SIZE ${batch_size})
+set_target_properties(evloom PROPERTIES UNITY_BUILD ${EVLOOM_UNITY} UNITY_BUILD_BATCH_SIZE 20)
 # g++ takes a source that is included for a header, where a lambda in a frame would be a mistake.
 target_compile_options(evloom PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 target_precompile_headers(evloom PRIVATE
@@ -80,20 +78,4 @@ if(EVLOOM_CXX_IO_URING AND EVLOOM_CXX_URING_IS_RECENT)
   target_link_libraries(evloom PRIVATE ${EVLOOM_CXX_URING_LIBRARY})
 else()
   target_sources(evloom PRIVATE world/uring/no_ring.cpp)
-endif()
-
-# Meson would compile both CMake's batches and the sources in them, so it is given only batches.
-if(MESON_PS_LOADED AND EVLOOM_UNITY)
-  get_target_property(lines evloom SOURCES)
-  list(TRANSFORM lines PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/ REGEX "^[^/]")
-  list(TRANSFORM lines REPLACE "(.+)" "#include \"\\1\"\n")
-  list(LENGTH lines count)
-  math(EXPR last "${count} - 1")
-  set_target_properties(evloom PROPERTIES UNITY_BUILD OFF SOURCES "")
-  foreach(first RANGE 0 ${last} ${batch_size})
-    list(SUBLIST lines ${first} ${batch_size} batch)
-    list(JOIN batch "" text)
-    file(CONFIGURE OUTPUT batch_${first}.cpp CONTENT "${text}" @ONLY)
-    target_sources(evloom PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/batch_${first}.cpp)
-  endforeach()
 endif()
