@@ -19,6 +19,20 @@ result<void> set_structure(descriptor_state& socket, int level, int name,
 
 #ifdef MCAST_JOIN_GROUP
 
+// For a world that answers set_membership itself: what an option asks for, and of which group.
+inline std::optional<membership> membership_in(int level, int name) noexcept {
+  if (level != IPPROTO_IP && level != IPPROTO_IPV6) return std::nullopt;
+  if (name == MCAST_JOIN_GROUP) return membership::join;
+  return name == MCAST_LEAVE_GROUP ? std::optional(membership::leave) : std::nullopt;
+}
+
+inline std::optional<address> group_in(const_buffer value) noexcept {
+  group_req request{};
+  if (value.size() != sizeof request) return std::nullopt;
+  std::memcpy(&request, value.data(), sizeof request);
+  return address(reinterpret_cast<const sockaddr*>(&request.gr_group), sizeof(sockaddr_in6));
+}
+
 inline result<void> set_membership(descriptor_state& socket, membership change,
                                    const address& group, std::uint32_t interface) noexcept {
   group_req request{};
@@ -36,6 +50,29 @@ inline result<void> set_ipv4_multicast_interface(descriptor_state& socket,
 }
 
 #else  // NetBSD, which takes an address in 0.0.0.0/8 for an index (ip(4)).
+
+inline std::optional<membership> membership_in(int level, int name) noexcept {
+  const bool six = level == IPPROTO_IPV6;
+  if (level != IPPROTO_IP && !six) return std::nullopt;
+  if (name == (six ? IPV6_JOIN_GROUP : IP_ADD_MEMBERSHIP)) return membership::join;
+  if (name == (six ? IPV6_LEAVE_GROUP : IP_DROP_MEMBERSHIP)) return membership::leave;
+  return std::nullopt;
+}
+
+// Both requests begin with the group.
+inline std::optional<address> group_in(const_buffer value) noexcept {
+  if (value.size() == sizeof(ipv6_mreq)) {
+    sockaddr_in6 six{};
+    six.sin6_family = AF_INET6;
+    std::memcpy(&six.sin6_addr, value.data(), sizeof six.sin6_addr);
+    return address(reinterpret_cast<const sockaddr*>(&six), sizeof six);
+  }
+  if (value.size() != sizeof(ip_mreq)) return std::nullopt;
+  sockaddr_in four{};
+  four.sin_family = AF_INET;
+  std::memcpy(&four.sin_addr, value.data(), sizeof four.sin_addr);
+  return address(reinterpret_cast<const sockaddr*>(&four), sizeof four);
+}
 
 inline result<void> set_membership(descriptor_state& socket, membership change,
                                    const address& group, std::uint32_t interface) noexcept {

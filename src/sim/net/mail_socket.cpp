@@ -4,6 +4,8 @@
 
 #include <cstring>
 
+#include "io/multicast.hpp"
+
 namespace evloom::detail::simulated {
 namespace {
 
@@ -22,16 +24,13 @@ std::string words_for(const char* verb, std::size_t size, const char* way, const
 }  // namespace
 
 outcome mail_socket::set_option(int level, int name, const_buffer value) {
-  const bool is_about_group = (level == IPPROTO_IP || level == IPPROTO_IPV6) &&
-                              (name == MCAST_JOIN_GROUP || name == MCAST_LEAVE_GROUP);
-  if (!is_about_group || family_ == AF_UNIX) return socket::set_option(level, name, value);
-  group_req request{};
-  if (value.size() != sizeof request) return -EINVAL;
-  std::memcpy(&request, value.data(), sizeof request);
-  const address named(reinterpret_cast<const sockaddr*>(&request.gr_group), sizeof(sockaddr_in6));
-  const ip group = place::of(named).host;
+  const std::optional<membership> change = membership_in(level, name);
+  if (!change || family_ == AF_UNIX) return socket::set_option(level, name, value);
+  const std::optional<address> named = group_in(value);
+  if (!named) return -EINVAL;
+  const ip group = place::of(*named).host;
   if (!group.is_multicast()) return -EINVAL;
-  if (name == MCAST_LEAVE_GROUP) return std::erase(groups_, group) != 0 ? 0 : -EADDRNOTAVAIL;
+  if (change == membership::leave) return std::erase(groups_, group) != 0 ? 0 : -EADDRNOTAVAIL;
   if (std::find(groups_.begin(), groups_.end(), group) != groups_.end()) return -EADDRINUSE;
   groups_.push_back(group);
   return 0;
