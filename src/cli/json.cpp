@@ -120,6 +120,7 @@ void add_tasks(const task_tree& tree, json& loop) {
     task["id"] = ids.back();
     task["parent"] = id_of(node.task);
     add_place(node, task);
+    task["internal"] = node.internal;
     task["state"] = state_text(node.kind);
     task["cancelling"] = node.cancelling;
     task["age"] = seconds_or_null(node.age_ns);
@@ -174,7 +175,8 @@ json describe_watchers(const loop_view& loop) {
   for (const node_view& node : loop.tasks.nodes) {
     if (node.watcher_type == 0) continue;
     json& wait = waits.emplace_back(describe_wait(node));
-    add_place(node.task ? loop.tasks.nodes[*node.task] : node_view(), wait);
+    const node_view* task = loop.tasks.task_behind(node);
+    add_place(task ? *task : node_view(), wait);
   }
   return result;
 }

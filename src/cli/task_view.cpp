@@ -18,6 +18,7 @@ class node_reader {
     node_view view;
     view.kind = entry.kind;
     view.cancelling = entry.cancelling != 0;
+    view.internal = entry.internal != 0;
     view.depth = entry.depth;
     if (entry.kind == node_kind::operation) {
       view.label = text(entry.text);
@@ -55,6 +56,12 @@ class node_reader {
 };
 
 }  // namespace
+
+const node_view* task_tree::task_behind(const node_view& wait) const {
+  for (std::optional<std::size_t> index = wait.task; index; index = nodes[*index].task)
+    if (!nodes[*index].internal) return &nodes[*index];
+  return wait.task ? &nodes[*wait.task] : nullptr;
+}
 
 task_tree read_tasks(const inspect::task_listing& listing, const inspect::loop_record& loop,
                      std::uint32_t ticket) {

@@ -14,6 +14,7 @@ namespace evloom::cli {
 struct node_view {
   probe::node_kind kind = probe::node_kind::operation;
   bool cancelling = false;
+  bool internal = false;
   std::size_t depth = 0;
   // The index of the nearest task above it.
   std::optional<std::size_t> task;
@@ -51,6 +52,9 @@ struct task_tree {
   // For each semaphore that is waited for.
   std::map<std::uint64_t, std::vector<permit_view>> permits;
   bool complete = true;
+
+  // The nearest task above it that is the program's own, or else the nearest, or null.
+  const node_view* task_behind(const node_view& wait) const;
 };
 
 task_tree read_tasks(const inspect::task_listing& listing, const inspect::loop_record& loop,

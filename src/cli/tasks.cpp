@@ -76,7 +76,7 @@ std::vector<line> rows_of(const task_tree& tree, bool fold) {
     if (group.members().size() == 1 && !first.target.empty()) text += ", " + first.target;
     rows.push_back({duration_or_blank(waited_ns),
                     duration_or_blank(age_ns),
-                    {text, first.is_task() ? style::strong : style::plain}});
+                    {text, first.is_task() && !first.internal ? style::strong : style::plain}});
     add_permits(tree, group, rows);
   }
   return rows;

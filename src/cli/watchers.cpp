@@ -42,10 +42,10 @@ line row_of(const node_view& wait, const task_tree& tree) {
     detail = format("fd %d %s", wait.descriptor, io_events_text(wait.events)) +
              (wait.target.empty() ? "" : ", " + wait.target);
   const span type(inspect::watcher_type_name(wait.watcher_type), style::accent);
-  if (!wait.task) return {type, "task", detail, "", ""};
-  const node_view& task = tree.nodes[*wait.task];
-  return {type, task.name.empty() ? "task" : "task \"" + clip(printable(task.name), 40) + '"',
-          detail, task.function, outline::place_text(task.file, task.line)};
+  const node_view* task = tree.task_behind(wait);
+  if (!task) return {type, "task", detail, "", ""};
+  const std::string name = task->name.empty() ? "" : " \"" + clip(printable(task->name), 40) + '"';
+  return {type, "task" + name, detail, task->function, outline::place_text(task->file, task->line)};
 }
 
 void print_watchers(const loop_view& loop) {

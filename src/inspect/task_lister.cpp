@@ -21,6 +21,7 @@ class task_lister {
     entry.depth = node.depth;
     entry.kind = node.kind;
     entry.cancelling = node.cancelling;
+    entry.internal = node.internal;
     entry.events = node.events;
     entry.watcher_type = node.watcher_type;
     entry.frame = reinterpret_cast<std::uintptr_t>(node.site.frame);

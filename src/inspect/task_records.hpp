@@ -24,6 +24,7 @@ struct listed_node {
   std::uint32_t depth;
   probe::node_kind kind;
   std::uint8_t cancelling;
+  std::uint8_t internal;
   std::uint8_t events;
   std::int32_t watcher_type;
   // A task's or a permit's line, or an operation's descriptor.

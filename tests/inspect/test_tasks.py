@@ -123,6 +123,7 @@ class OnReadiness(TaskCase):
         (wait,) = [wait for wait in loop["waits"] if wait["function"] == "serve"]
         self.assertEqual((wait["events"], wait["line"]), ("read", marked("serve reads")))
         self.assertRegex(wait["target"], rf"^tcp .* -> 127\.0\.0\.1:{port}$")
+        self.assertEqual([each["function"] for each in loop["waits"]], ["accept_clients", "serve"])
         self.assertEqual(len(loop["watchers"]), loop["watcher_count"])
         (own,) = [watcher for watcher in loop["watchers"] if not watcher["internal"]]
         self.assertEqual(own["type"], "timer")

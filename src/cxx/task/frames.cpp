@@ -32,7 +32,8 @@ std::size_t room_for_note(std::size_t size) noexcept {
   return std::max(std::bit_ceil(sizeof(block_note)), alignment_for(size));
 }
 
-void* new_block(std::size_t size) {
+// Inlined, it would make every reuse of a block save registers.
+[[gnu::noinline]] void* new_block(std::size_t size) {
   if (!observer_is_loaded()) return obtain(size, alignment_for(size));
   const std::size_t room = room_for_note(size);
   void* const block = static_cast<char*>(obtain(room + size, alignment_for(size))) + room;

@@ -16,7 +16,7 @@ void stop_caching_buffers() noexcept;
 bool may_reuse_memory() noexcept;
 
 // Fixed for the life of the process.
-inline bool observer_is_loaded() noexcept { return &probe::evloom_attach_tasks_1 != nullptr; }
+inline bool observer_is_loaded() noexcept { return probe::evloom_attach_tasks_1 != nullptr; }
 
 // Precedes each block from allocate_frame, but only if the observer is loaded.
 struct block_note {

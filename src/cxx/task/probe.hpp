@@ -38,6 +38,8 @@ enum class node_kind : std::uint8_t {
 struct node {
   node_kind kind = node_kind::operation;
   bool cancelling = false;
+  // A task whose function is the library's.
+  bool internal = false;
   std::size_t depth = 0;
   task_site site;
   // On the observer's clock. For a permit, when it was taken.
@@ -70,8 +72,13 @@ struct task_source {
   task_source* next = nullptr;
 };
 
-// Absent unless the observer is loaded. It leaves `source` alone if it does not see that loop.
+#ifdef __linux__
+// Null unless the observer is loaded. It leaves `source` alone if it does not see that loop.
 extern "C" [[gnu::weak, gnu::visibility("default")]] void evloom_attach_tasks_1(
     struct ev_loop* loop, task_source& source);
+#else
+// The command needs Linux, and Apple's linker refuses a symbol that no library defines.
+inline void (*evloom_attach_tasks_1)(struct ev_loop* loop, task_source& source) = nullptr;
+#endif
 
 }  // namespace evloom::probe

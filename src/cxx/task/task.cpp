@@ -20,8 +20,9 @@ void call(const promise_base& promise, entry_point which) noexcept {
   function(static_cast<char*>(header) - promise.misplacement);
 }
 
+// With &&, g++ reads both in one wide load, which has to wait for a new frame's narrow stores.
 bool is_plain(const promise_base& promise) noexcept {
-  return promise.misplacement == 0 && promise.extras == 0;
+  return (promise.misplacement | promise.extras) == 0;
 }
 
 [[gnu::noinline]] void resume_in_general(const promise_base& promise) noexcept {

@@ -31,6 +31,16 @@ probe::task_site site_of(const promise_base& promise, const std::string* name) n
           name != nullptr ? *name : std::string_view()};
 }
 
+// By its file, since the library may have been linked into the program.
+bool is_librarys(std::string_view file) noexcept {
+  constexpr std::string_view this_file = __FILE__;
+  constexpr std::string_view sources = this_file.substr(0, this_file.rfind("cxx/task/"));
+  if (file.find("include/evloom/") != std::string_view::npos) return true;
+  if (!file.starts_with(sources)) return false;
+  file.remove_prefix(sources.size());
+  return file.starts_with("cxx/") || file.starts_with("tls/") || file.starts_with("dns/");
+}
+
 probe::node node_of(const tree_row& row) noexcept {
   probe::node made;
   made.kind = row.kind;
@@ -43,6 +53,7 @@ probe::node node_of(const tree_row& row) noexcept {
   made.semaphore = row.facts.permits;
   if (const promise_base* const promise = row.facts.coroutine) {
     made.site = site_of(*promise, row.name);
+    made.internal = is_librarys(promise->file);
     made.started_ns = note_of(*promise).started_ns;
     made.suspended_ns = note_of(*promise).suspended_ns;
   }
