@@ -55,6 +55,16 @@ class TaskCase(Case):
         client.sendall(command)
         self.assertEqual(client.recv(1), b"!")
 
+    def until_reading(self, pid):
+        """Gives the server's loop once each client's task has suspended in its read."""
+
+        def all_read(loops):
+            served = [task for task in loops[0]["tasks"] if task["function"] == "serve"]
+            places = {(task["state"], task["line"]) for task in served}
+            return places == {("waiting", marked("serve reads"))}
+
+        return self.answer("tasks", pid, all_read)[0]
+
     def check_hang(self, pid):
         (loop,) = self.answer("tasks", pid)
         tasks = loop["tasks"]

@@ -30,10 +30,11 @@ class Tree(TaskCase):
     def test_a_wait_counts_from_the_latest_step(self):
         process, connect = self.server("readiness", "run")
         old, recent = connect(), connect()
+        self.until_reading(process.pid)
         time.sleep(0.2)
         began = time.monotonic()
         self.request(recent, b"x")
-        (loop,) = self.answer("tasks", process.pid)
+        loop = self.until_reading(process.pid)
         first, second = (task for task in loop["tasks"] if task["function"] == "serve")
         self.assertIn(f":{old.getsockname()[1]}", first["waits"][0]["target"].split("->")[1])
         self.assertLess(second["waiting"], time.monotonic() - began)
@@ -119,6 +120,7 @@ class OnReadiness(TaskCase):
     def test_watchers_lists_the_sockets_of_tasks(self):
         process, connect = self.server(self.engine, "run")
         port = connect().getsockname()[1]
+        self.until_reading(process.pid)
         (loop,) = self.answer("watchers", process.pid)
         (wait,) = [wait for wait in loop["waits"] if wait["function"] == "serve"]
         self.assertEqual((wait["events"], wait["line"]), ("read", marked("serve reads")))
@@ -136,9 +138,10 @@ class OnReadiness(TaskCase):
         launcher = "trace", "-o", self.trace_file, "--stall", "200ms"
         process, connect = self.server(self.engine, *launcher)
         client = connect()
-        self.request(client, b"s")
-        pid = self.answer("tasks", int(self.child_of(process)))[0]["pid"]
+        pid = self.until_reading(process.pid)["pid"]
         self.addCleanup(kill, pid)
+        self.request(client, b"s")
+        self.until_reading(pid)
 
         metrics = self.succeed("metrics", pid).stdout
         seconds = re.search(r'_seconds_total\{.*type="task",function="serve".* (.*)', metrics)[1]
@@ -164,10 +167,6 @@ class OnReadiness(TaskCase):
         slow = [each["args"] for each in slices(self.trace(), "serve") if each["dur"] >= 300_000]
         self.assertIn(marked("serve reads"), [each["resumed_at"] for each in slow])
 
-    def child_of(self, process):
-        with open(f"/proc/{process.pid}/task/{process.pid}/children", encoding="ascii") as children:
-            return children.read()
-
 
 class OnRing(OnReadiness):
     engine = "io_uring"
@@ -189,6 +188,8 @@ class Metrics(TaskCase):
         client = connect()
         before = self.samples(process.pid)
         self.request(client, b"s")
+        # Lag is counted as the loop polls, which it does between any two answers.
+        self.until_reading(process.pid)
         after = self.samples(process.pid)
 
         def growth(name):
@@ -205,10 +206,13 @@ class Metrics(TaskCase):
 
     def test_top_as_json(self):
         process = self.start_until_ready("run", PLANTED, "busy")
-        (loop,) = self.answer("top -i 100ms", process.pid, lambda loops: loops[0]["callbacks"] > 1)
+
+        # On a busy machine an interval may be empty, or its figures be read far apart.
+        def adds_up(loops):
+            shares = {each["function"]: each["busy"] for each in loops[0]["functions"]}
+            agrees = abs(loops[0]["busy"] - sum(shares.values())) < 0.02
+            return agrees and shares.get("hot_spot", 0) > 0.05 and loops[0]["lag"]["max"]
+
+        (loop,) = self.answer("top -i 100ms", process.pid, adds_up)
         self.assertEqual((loop["watcher_counts"]["timer"], loop["task_count"]), (2, None))
-        self.assertAlmostEqual(
-            loop["busy"], sum(each["busy"] for each in loop["functions"]), delta=0.5
-        )
-        self.assertIn("hot_spot", [each["function"] for each in loop["functions"]])
         self.assertEqual(loop["lag"]["histogram"][-1]["seconds"], loop["lag"]["max"])
