@@ -89,7 +89,7 @@ bool list_tasks(const probe::task_source& source, task_listing& listing, std::ui
 
 std::size_t copy_text(std::string_view text, std::span<char> room) {
   const std::size_t length = std::min(text.size(), room.size() - 1);
-  std::copy_n(text.data(), length, room.data());
+  std::copy_n(text.begin(), length, room.data());
   if (length < text.size()) std::fill_n(room.data() + length - 3, 3, '.');
   room[length] = '\0';
   return length + 1;
