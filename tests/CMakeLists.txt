@@ -33,6 +33,15 @@ function(evloom_engine_test name)
   endforeach()
 endfunction()
 
+# Adds NAME_simulated, which runs each test of a suite on a simulated host: see support/worlds.hpp.
+function(evloom_simulated_test name program)
+  if(EVLOOM_SIM)
+    add_test(NAME ${name}_simulated COMMAND ${program} --gtest_brief=1 ${ARGN})
+    set_tests_properties(${name}_simulated PROPERTIES TIMEOUT 300
+      ENVIRONMENT EVLOOM_TEST_WORLD=simulated)
+  endif()
+endfunction()
+
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
 foreach(suite IN LISTS suites)
   cmake_path(GET suite PARENT_PATH folder)

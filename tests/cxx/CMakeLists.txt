@@ -25,6 +25,8 @@ endif()
 find_package(Python3 COMPONENTS Interpreter)
 
 evloom_engine_test(cxx LABELS threads COMMAND cxx_tests)
+evloom_simulated_test(cxx cxx_tests
+  --gtest_filter=Address.*:Resolve.*:Connection.*:Listener.*:Datagram.*:Buffer.*:Stream.*:Reader.*:File.*:Process.*)
 if(Python3_FOUND AND TARGET echo)
   evloom_engine_test(cxx_examples COMMAND Python3::Interpreter -B
     ${CMAKE_CURRENT_SOURCE_DIR}/examples_test.py $<TARGET_FILE_DIR:echo>)

@@ -7,23 +7,24 @@
 #include <string>
 #include <vector>
 
-#include "support/support.hpp"
+#include "support/worlds.hpp"
 
 namespace evloom {
 
 using namespace std::chrono_literals;
 using strings = std::vector<std::string>;
+using test::step;
 
-// Runs a coroutine lambda, on the engine that EVLOOM_ENGINE names.
+// Runs a coroutine lambda, on the engine that EVLOOM_ENGINE names or on a simulated host.
 template <class Body>
 void run_real(Body body) {
-  run(with_timeout(60s, body())).value("the test hangs");
+  step(with_timeout(60s, body())).value("the test hangs");
 }
 
 template <class Body>
 void run_virtual(Body body) {
   test_loop loop;
-  loop.run(body());
+  step(loop, body());
 }
 
 inline task<> forever() {
@@ -77,6 +78,12 @@ inline task<std::pair<connection, connection>> tcp_pair() {
   connection client = (co_await connect(door.local_address().value())).value();
   connection server = (co_await door.accept()).value();
   co_return std::pair(std::move(client), std::move(server));
+}
+
+// For a call that makes descriptors at once, so that `step` can make it on the right world.
+template <class Make>
+task<std::invoke_result_t<Make>> calling(Make make) {
+  co_return make();
 }
 
 template <class Action>

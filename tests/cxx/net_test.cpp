@@ -40,7 +40,7 @@ namespace {
 
 std::string port_of(const listener& door) { return std::to_string(door.local_address()->port()); }
 
-bool has_ipv6() { return run(listen("[::1]:0")).has_value(); }
+bool has_ipv6() { return step(listen("[::1]:0")).has_value(); }
 
 TEST(Address, ReadsWhatPeopleWrite) {
   for (const auto& [text, clean] : std::initializer_list<std::pair<const char*, const char*>>{
@@ -140,21 +140,21 @@ task<> greet_with_half_close(listener& door, std::string where) {
 }
 
 TEST(Connection, WorksOverEveryFamily) {
-  const test::scratch_folder folder;
+  const test::either_folder folder;
   strings places{"127.0.0.1:0", "localhost:0", folder / "socket",
                  "unix:@evloom-test-" + std::to_string(getpid())};
   if (has_ipv6()) places.emplace_back("[::1]:0");
   for (const std::string& place : places) {
-    listener door = run(listen(place)).value(place);
-    run(greet_with_half_close(door, door.local_address()->to_string()));
+    listener door = step(listen(place)).value(place);
+    step(greet_with_half_close(door, door.local_address()->to_string()));
   }
 }
 
 TEST(Connection, AnOmittedHostTakesBothFamilies) {
-  listener door = run(listen(":0")).value();
-  run(greet_with_half_close(door, "127.0.0.1:" + port_of(door)));
-  run(greet_with_half_close(door, ":" + port_of(door)));
-  if (has_ipv6()) run(greet_with_half_close(door, "[::1]:" + port_of(door)));
+  listener door = step(listen(":0")).value();
+  step(greet_with_half_close(door, "127.0.0.1:" + port_of(door)));
+  step(greet_with_half_close(door, ":" + port_of(door)));
+  if (has_ipv6()) step(greet_with_half_close(door, "[::1]:" + port_of(door)));
 }
 
 TEST(Connection, TriesEachAddressAndReportsARefusal) {
@@ -179,21 +179,21 @@ TEST(Connection, PassesOverAnAddressThatDoesNotAnswer) {
 }
 
 TEST(Connection, ResetIsAnErrorForThePeer) {
-  auto [client, server] = run(tcp_pair());
+  auto [client, server] = step(tcp_pair());
   server.reset();
   std::array<char, 1> buffer{};
-  EXPECT_EQ(run(client.read_some(buffer)).error(), std::errc::connection_reset);
+  EXPECT_EQ(step(client.read_some(buffer)).error(), std::errc::connection_reset);
 }
 
 TEST(Listener, ReplacesOnlyAStaleSocketFile) {
-  const test::scratch_folder folder;
-  test::append_to_file(folder / "file", "precious");
-  EXPECT_EQ(run(listen(folder / "file")).error(), std::errc::address_in_use);
-  listener first = run(listen(folder / "socket")).value();
-  EXPECT_EQ(run(listen(folder / "socket")).error(), std::errc::address_in_use);
-  EXPECT_FALSE(run(with_timeout(0s, first.accept())));
+  const test::either_folder folder;
+  test::add_to_file(folder / "file", "precious");
+  EXPECT_EQ(step(listen(folder / "file")).error(), std::errc::address_in_use);
+  listener first = step(listen(folder / "socket")).value();
+  EXPECT_EQ(step(listen(folder / "socket")).error(), std::errc::address_in_use);
+  EXPECT_FALSE(step(with_timeout(0s, first.accept())));
   first.close();
-  EXPECT_TRUE(run(listen(folder / "socket")));
+  EXPECT_TRUE(step(listen(folder / "socket")));
 }
 
 TEST(Listener, ThatWasAdoptedAlsoTurnsOffNagle) {
@@ -280,7 +280,7 @@ TEST(Listener, ServesNineThousandConnectionsAtOnce) {
   if (setrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_max < 2 * count + 100) {
     GTEST_SKIP() << "needs " << 2 * count + 100 << " descriptors";
   }
-  listener door = run(listen("127.0.0.1:0")).value();
+  listener door = step(listen("127.0.0.1:0")).value();
   int accepted = 0;
   int echoed = 0;
   event all_connected;
@@ -310,12 +310,12 @@ TEST(Listener, ServesNineThousandConnectionsAtOnce) {
     EXPECT_EQ(tasks.size(), 2U * count);
     all_connected.set();
   };
-  EXPECT_TRUE(run(with_timeout(120s, with_scope(body))));
+  EXPECT_TRUE(step(with_timeout(120s, with_scope(body))));
   EXPECT_EQ(echoed, count);
 }
 
 TEST(Datagram, KeepsBoundariesSendersAndBatches) {
-  const test::scratch_folder folder;
+  const test::either_folder folder;
   const auto exchange = [](std::string here, std::string there) -> task<> {
     datagram_socket sender = (co_await datagram_socket::bind(std::move(here))).value();
     datagram_socket receiver = (co_await datagram_socket::bind(std::move(there))).value();
@@ -338,14 +338,14 @@ TEST(Datagram, KeepsBoundariesSendersAndBatches) {
     EXPECT_EQ(in[1].size, 0U);
     EXPECT_TRUE(in[2].size == 4 && in[2].truncated);
   };
-  run(exchange("localhost:0", "127.0.0.1:0"));
-  run(exchange(folder / "a", folder / "b"));
-  if (has_ipv6()) run(exchange("[::1]:0", "[::1]:0"));
+  step(exchange("localhost:0", "127.0.0.1:0"));
+  step(exchange(folder / "a", folder / "b"));
+  if (has_ipv6()) step(exchange("[::1]:0", "[::1]:0"));
 }
 
 TEST(Datagram, WaitsForAFullUnixReceiverWithoutSpinning) {
   run_real([]() -> task<> {
-    const test::scratch_folder folder;
+    const test::either_folder folder;
     datagram_socket sender = (co_await datagram_socket::bind(folder / "a")).value();
     datagram_socket receiver = (co_await datagram_socket::bind(folder / "b")).value();
     const auto flood = [&]() -> task<> {

@@ -72,10 +72,12 @@ TEST(Stream, MovesMegabytesThroughEveryKindOfDescriptor) {
     kinds.push_back({std::move(local.first), std::move(local.second)});
     auto tcp = co_await tcp_pair();
     kinds.push_back({std::move(tcp.first), std::move(tcp.second)});
-    std::array<int, 2> blocking{};
-    EXPECT_EQ(pipe2(blocking.data(), O_CLOEXEC), 0);
-    kinds.push_back({*byte_stream::adopt(blocking[0]), *byte_stream::adopt(blocking[1])});
-    EXPECT_EQ(fcntl(blocking[0], F_GETFL) & O_NONBLOCK, 0);
+    if (!test::is_simulated()) {
+      std::array<int, 2> blocking{};
+      EXPECT_EQ(pipe2(blocking.data(), O_CLOEXEC), 0);
+      kinds.push_back({*byte_stream::adopt(blocking[0]), *byte_stream::adopt(blocking[1])});
+      EXPECT_EQ(fcntl(blocking[0], F_GETFL) & O_NONBLOCK, 0);
+    }
     const std::string bytes = pattern(3'000'000);
     for (pipe_ends& ends : kinds) {
       const auto [received, sent] =
@@ -186,6 +188,7 @@ TEST(Stream, ClosingEndsWaitingOperationsAndThePeerSeesIt) {
     EXPECT_EQ(late.error(), errc::closed);
     const auto empty = co_await ends.second.read_some({});
     EXPECT_EQ(empty.value(), 0U);
+    if (test::is_simulated()) co_return;
     EXPECT_EQ(byte_stream::adopt(-1).error(), std::errc::bad_file_descriptor);
   });
 }
@@ -243,7 +246,7 @@ TEST(Reader, RefusesASecondTask) {
 
 TEST(File, WritesSyncsSeeksReadsAndCopies) {
   run_real([]() -> task<> {
-    const test::scratch_folder folder;
+    const test::either_folder folder;
     const std::string bytes = pattern(300'000);
     file first = (co_await file::open(folder / "a", open_mode::update, 0600)).value();
     const std::array<const_buffer, 2> parts{"1", "2"};
@@ -272,17 +275,19 @@ TEST(File, WritesSyncsSeeksReadsAndCopies) {
 }
 
 TEST(File, NamesWhyItCannotOpenOrWrite) {
-  const test::scratch_folder folder;
-  test::append_to_file(folder / "a", "x");
-  EXPECT_EQ(run(file::open(folder / "none")).error(), std::errc::no_such_file_or_directory);
-  EXPECT_EQ(run(file::open(folder.path())).error(), std::errc::is_a_directory);
-  EXPECT_EQ(run(file::open(folder / "a", open_mode::create_new)).error(), std::errc::file_exists);
-  EXPECT_EQ(run(file::open(folder / "a" + '\0' + "b")).error(), std::errc::invalid_argument);
+  const test::either_folder folder;
+  test::add_to_file(folder / "a", "x");
+  EXPECT_EQ(step(file::open(folder / "none")).error(), std::errc::no_such_file_or_directory);
+  EXPECT_EQ(step(file::open(folder.path())).error(), std::errc::is_a_directory);
+  EXPECT_EQ(step(file::open(folder / "a", open_mode::create_new)).error(), std::errc::file_exists);
+  EXPECT_EQ(step(file::open(folder / "a" + '\0' + "b")).error(), std::errc::invalid_argument);
+  // A simulated disk has no FIFOs or devices.
+  if (test::is_simulated()) return;
   ASSERT_EQ(mkfifo((folder / "fifo").c_str(), 0600), 0);
-  EXPECT_EQ(run(file::open(folder / "fifo", open_mode::write)).error(),
+  EXPECT_EQ(step(file::open(folder / "fifo", open_mode::write)).error(),
             std::errc::no_such_device_or_address);
-  file full = run(file::open("/dev/full", open_mode::write)).value();
-  EXPECT_EQ(run(full.write_all("x")).error(), std::errc::no_space_on_device);
+  file full = step(file::open("/dev/full", open_mode::write)).value();
+  EXPECT_EQ(step(full.write_all("x")).error(), std::errc::no_space_on_device);
 }
 
 TEST(File, AFifoDoesNotEndBeforeItsWriterHasCome) {

@@ -37,6 +37,7 @@ unsigned setting(const char* name) {
 }  // namespace
 
 void isolate(void (*body)()) {
+  if (test::is_simulated()) return body();
   const auto run_and_leave = [body] {
     body();
     leave(::testing::Test::HasFailure() ? 1 : 0);

@@ -16,3 +16,4 @@ if(EVLOOM_SANITIZE MATCHES "undefined")
 endif()
 
 evloom_engine_test(files LABELS threads COMMAND file_tests --gtest_brief=1)
+evloom_simulated_test(files file_tests)

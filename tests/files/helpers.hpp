@@ -42,8 +42,15 @@ inline void refuse_call(long call, unsigned error, unsigned mask = 0, unsigned v
 class workshop : public loop {
  public:
   explicit workshop(const loop_options& options = {}) : loop(options) {
+    if (test::is_simulated()) return;
     need(chdir(folder_.path().c_str()));
     umask(022);
+  }
+
+  using loop::run;
+  template <awaitable Operation>
+  typename Operation::value_type run(Operation operation) {
+    return step(*this, std::move(operation));
   }
 
   file open(const std::string& path, open_mode mode) { return run(file::open(path, mode)).value(); }
@@ -55,13 +62,10 @@ class workshop : public loop {
   }
 
  private:
-  test::scratch_folder folder_;
+  test::either_folder folder_;
 };
 
-inline std::string text_at(const std::string& path) {
-  const test::descriptor opened(need(::open(path.c_str(), O_RDONLY)));
-  return contents_of(opened);
-}
+using test::text_at;
 
 // Keeps a loop's only pool thread busy while it lives, so that whatever needs the pool waits.
 class blocked_pool {

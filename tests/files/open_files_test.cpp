@@ -204,11 +204,11 @@ FAULT(SendFile, DeliversWithoutCachestat) {
 FAULT(SendFile, CountsEveryByteWhenItIsCancelled) {
   workshop own;
   const std::string bytes = pattern(3'000'000);
-  test::append_to_file("data", bytes);
+  test::add_to_file("data", bytes);
   file source = own.open("data", open_mode::read);
   for (const bool has_sendfile : {true, false}) {
-    if (!has_sendfile) refuse_call(SYS_sendfile, EPERM);
-    auto ends = make_connection_pair().value();
+    if (!has_sendfile && !test::is_simulated()) refuse_call(SYS_sendfile, EPERM);
+    auto ends = own.run(calling(make_connection_pair)).value();
     std::uint64_t offset = 0;
     while (offset == 0) {
       const auto sent =

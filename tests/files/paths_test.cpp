@@ -55,8 +55,13 @@ FAULT(Paths, AreMadeListedRenamedCutAndRemoved) {
   EXPECT_EQ(own.run(fs::stat("a/c/d"))->permissions, 0500U);
   EXPECT_EQ(own.run(fs::make_directory("a")).error(), std::errc::file_exists);
   EXPECT_EQ(own.run(fs::make_directory("x/y")).error(), std::errc::no_such_file_or_directory);
-  test::append_to_file("a/Z", "12345");
-  need(symlink("c", "a/link"));
+  test::add_to_file("a/Z", "12345");
+  const fs::type link = test::is_simulated() ? fs::type::file : fs::type::link;
+  if (link == fs::type::link) {
+    need(symlink("c", "a/link"));
+  } else {
+    test::add_to_file("a/link", "");
+  }
   EXPECT_EQ(own.run(fs::make_directories("a/Z")).error(), std::errc::file_exists);
   EXPECT_EQ(own.run(fs::make_directories("a/Z/x/y")).error(), std::errc::not_a_directory);
   EXPECT_EQ(own.run(fs::make_directories("")).error(), std::errc::no_such_file_or_directory);
@@ -65,7 +70,7 @@ FAULT(Paths, AreMadeListedRenamedCutAndRemoved) {
   const std::vector<fs::entry> listed = own.run(fs::list("a")).value();
   EXPECT_EQ(listed.at(0).kind, fs::type::file);
   EXPECT_EQ(listed.at(1).kind, fs::type::directory);
-  EXPECT_EQ(listed.at(3).kind, fs::type::link);
+  EXPECT_EQ(listed.at(3).kind, link);
   EXPECT_EQ(own.run(fs::list("a/Z")).error(), std::errc::not_a_directory);
 
   own.run(fs::truncate("a/Z", 2)).value();
@@ -86,7 +91,7 @@ FAULT(Paths, AListingThatFailsPartWayIsAnError) {
 
 FAULT(Paths, WithANulAreRefused) {
   workshop own;
-  test::append_to_file("a", "kept");
+  test::add_to_file("a", "kept");
   const std::string bad("a\0b", 3);
   const fs::directory root = own.run(fs::directory::open(".")).value();
   for (const std::error_code error :
@@ -127,7 +132,11 @@ FAULT(Replace, DoesNotLendItsOwnIdentity) {
 
 FAULT(Replace, TakesOnlyARegularFile) {
   workshop own;
-  need(mkfifo("fifo", 0600));
+  if (test::is_simulated()) {
+    own.run(listen("./fifo")).value();
+  } else {
+    need(mkfifo("fifo", 0600));
+  }
   EXPECT_EQ(own.run(fs::replace("fifo", "x")).error(), errc::not_a_regular_file);
   EXPECT_EQ(own.run(fs::replace(".", "x")).error(), std::errc::is_a_directory);
   EXPECT_EQ(own.run(fs::replace("no/data", "x")).error(), std::errc::no_such_file_or_directory);
@@ -168,10 +177,15 @@ FAULT(Replace, IsAllOrNothingWheneverItIsCancelled) {
   std::string expected = "first";
   own.run(fs::replace("data", expected)).value();
   const int descriptors = open_descriptors();
+  // On a simulated host, yielding takes no time.
+  const auto pause = [](unsigned delay) -> task<> {
+    co_await yields(delay);
+    if (test::is_simulated()) co_await sleep_for(delay * 20us);
+  };
   int finished = 0;
   for (unsigned delay = 0; finished < 3; delay += 1 + delay / 16) {
     const std::string next = std::to_string(delay);
-    const auto [replaced, gave_up] = own.run(any_of(fs::replace("data", next), yields(delay)));
+    const auto [replaced, gave_up] = own.run(any_of(fs::replace("data", next), pause(delay)));
     if (replaced) {
       replaced->value();
       expected = next;
@@ -186,7 +200,7 @@ FAULT(Replace, IsAllOrNothingWheneverItIsCancelled) {
 FAULT(Replace, SeveralAtOnceDoNotMixThoughTheClockStandsStill) {
   const workshop folder;
   test_loop own;
-  const auto [first, second] = own.run(all_of(fs::replace("a", "1"), fs::replace("b", "2")));
+  const auto [first, second] = step(own, all_of(fs::replace("a", "1"), fs::replace("b", "2")));
   EXPECT_TRUE(first && second);
   EXPECT_EQ(text_at("a") + text_at("b"), "12");
 }

@@ -20,3 +20,4 @@ if(EVLOOM_SANITIZE MATCHES "undefined")
 endif()
 
 evloom_engine_test(net LABELS threads COMMAND net_tests)
+evloom_simulated_test(net net_tests)

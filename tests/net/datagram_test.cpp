@@ -96,7 +96,7 @@ TEST_F(Datagrams, KeepTheirBoundariesOverIpv6) {
 }
 
 TEST_F(Datagrams, KeepTheirBoundariesOverUnixSockets) {
-  const test::scratch_folder folder;
+  const test::either_folder folder;
   exchange(udp(folder / "a"), udp(folder / "b"), 8);
 }
 

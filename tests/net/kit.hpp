@@ -71,7 +71,7 @@ class on_loop : public ::testing::Test {
  protected:
   template <class Operation>
   auto await(Operation operation) {
-    return loop_.run(with_timeout(20s, std::move(operation)));
+    return step(loop_, with_timeout(20s, std::move(operation)));
   }
   template <class Operation>
   auto must(Operation operation) {
@@ -79,7 +79,7 @@ class on_loop : public ::testing::Test {
   }
   template <class Operation>
   bool stays_waiting(Operation operation) {
-    return loop_.run(with_timeout(5ms, std::move(operation))).error() == errc::timed_out;
+    return step(loop_, with_timeout(5ms, std::move(operation))).error() == errc::timed_out;
   }
   datagram_socket udp(std::string where = "127.0.0.1:0") {
     return must(datagram_socket::bind(std::move(where)));

@@ -13,10 +13,12 @@ static_assert(std::is_trivially_destructible_v<listen_options>);
 static_assert(std::is_trivially_destructible_v<connection::connect_options>);
 static_assert(std::is_trivially_destructible_v<loop_options>);
 
-int kernel_says(int socket, int level, int name) {
+template <class Socket>
+int kernel_says(const Socket& socket, int level, int name) {
+  if (test::is_simulated()) return socket.get_option(option::option<int>(level, name)).value();
   int value = -1;
   socklen_t size = sizeof value;
-  EXPECT_EQ(getsockopt(socket, level, name, &value, &size), 0);
+  EXPECT_EQ(getsockopt(socket.native(), level, name, &value, &size), 0);
   return value;
 }
 
@@ -24,9 +26,9 @@ template <class Socket, class Value>
 void check(Socket& socket, const option::option<Value>& named, Value value, int level, int name,
            int expected) {
   SCOPED_TRACE("level " + std::to_string(level) + ", name " + std::to_string(name));
-  EXPECT_NE(kernel_says(socket.native(), level, name), expected);
+  EXPECT_NE(kernel_says(socket, level, name), expected);
   EXPECT_TRUE(socket.set_option(named(value)));
-  EXPECT_EQ(kernel_says(socket.native(), level, name), expected);
+  EXPECT_EQ(kernel_says(socket, level, name), expected);
   EXPECT_TRUE(socket.get_option(named).value() == value);
 }
 
@@ -48,7 +50,7 @@ TEST_F(Options, EachNameReachesItsOption) {
   check(peer, option::hops, 5, IPPROTO_IP, IP_TTL, 5);
   check(peer, option::traffic_class, 32, IPPROTO_IP, IP_TOS, 32);
   EXPECT_TRUE(peer.set_option(option::send_buffer(20000)));
-  EXPECT_EQ(kernel_says(peer.native(), SOL_SOCKET, SO_SNDBUF), 40000);
+  EXPECT_EQ(kernel_says(peer, SOL_SOCKET, SO_SNDBUF), 40000);
   EXPECT_TRUE(peer.set_option(option::congestion_control("reno")));
   EXPECT_EQ(peer.get_option(option::congestion_control).value(), "reno");
 
@@ -67,7 +69,7 @@ TEST_F(Options, AnIpv6SocketGetsBothFamiliesOptions) {
   check(socket, option::traffic_class, 32, IPPROTO_IPV6, IPV6_TCLASS, 32);
   check(socket, option::multicast_hops, 0, IPPROTO_IPV6, IPV6_MULTICAST_HOPS, 0);
   check(socket, option::multicast_loop, false, IPPROTO_IPV6, IPV6_MULTICAST_LOOP, 0);
-  EXPECT_EQ(kernel_says(socket.native(), IPPROTO_IP, IP_TTL), 5);
+  EXPECT_EQ(kernel_says(socket, IPPROTO_IP, IP_TTL), 5);
 }
 
 TEST_F(Options, AnyOptionCanBeNamedAndBadOnesAreRefused) {
@@ -118,8 +120,8 @@ TEST_F(Options, SurviveASplit) {
       must(listen("127.0.0.1:0", {.options = {option::receive_buffer(30000), option::hops(3)}}));
   EXPECT_TRUE(whole.set_option(option::hops(4)));
   EXPECT_TRUE(whole.set_option(option::reuse_port(false)));
-  for (const listener& each : std::move(whole).split(3).value()) {
-    EXPECT_EQ(kernel_says(each.native(), SOL_SOCKET, SO_RCVBUF), 60000);
+  for (const listener& each : must(calling([&] { return std::move(whole).split(3); }))) {
+    EXPECT_EQ(kernel_says(each, SOL_SOCKET, SO_RCVBUF), 60000);
     EXPECT_EQ(each.get_option(option::hops).value(), 4);
   }
 }

@@ -7,6 +7,7 @@ target_link_libraries(serving_tests PRIVATE evloom_test_support evloom::evloom)
 # One translation unit, since most of the time goes to the headers.
 set_target_properties(serving_tests PROPERTIES UNITY_BUILD ${EVLOOM_UNITY})
 evloom_engine_test(serving LABELS threads COMMAND serving_tests)
+evloom_simulated_test(serving serving_tests)
 
 find_package(Python3 COMPONENTS Interpreter)
 if(NOT Python3_FOUND OR NOT TARGET kv)

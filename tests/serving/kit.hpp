@@ -11,12 +11,12 @@ namespace evloom {
 template <class Handler, class Visitor>
 void visit_server(const serving::options& settings, Handler handler, Visitor visitor) {
   test_loop loop;
-  serving::server server(loop.run(listen("127.0.0.1:0")).value(), settings);
+  serving::server server(step(loop, listen("127.0.0.1:0")).value(), settings);
   const auto visit = [&]() -> task<> {
     co_await visitor(server);
     server.drain();
   };
-  loop.run(with_timeout(1h, all_of(server.run(handler), visit()))).value("the test hangs");
+  step(loop, with_timeout(1h, all_of(server.run(handler), visit()))).value("the test hangs");
 }
 
 inline task<connection> call(const serving::server& server, std::string greeting = {}) {

@@ -98,9 +98,9 @@ TEST(Server, ASecondSignalLeavesTheGraceWhichEndsInAReset) {
   visit_server(settings, answer_lines, [](serving::server& server) -> task<> {
     connection slow = co_await call(server, "a\nwork\n");
     co_await expect_reply(slow, "a");
-    std::raise(SIGUSR1);
+    test::raise_signal(SIGUSR1);
     co_await sleep_for(10s);
-    std::raise(SIGUSR1);
+    test::raise_signal(SIGUSR1);
     co_await expect_rest(slow, "!");
     EXPECT_NEAR(seconds_passed(), 20, 1);
   });
@@ -195,14 +195,14 @@ TEST(Server, EachLoopHasItsOwnStateAndOneDrainEndsAll) {
 
 TEST(Server, RefusesMisuse) {
   loop own;
-  const auto door = [&] { return own.run(listen("127.0.0.1:0")).value(); };
+  const auto door = [&] { return step(own, listen("127.0.0.1:0")).value(); };
   EXPECT_THROW(serving::server(door(), {.idle_limit = 0s}), std::invalid_argument);
   EXPECT_THROW(serving::server(door(), {.connection_limit = 0}), std::invalid_argument);
   EXPECT_THROW(serving::server{listener()}, std::system_error);
   serving::server server(door());
   server.drain();
-  own.run(server.run(answer_lines));
-  EXPECT_THROW(own.run(server.run(answer_lines)), std::logic_error);
+  step(own, server.run(answer_lines));
+  EXPECT_THROW(step(own, server.run(answer_lines)), std::logic_error);
 }
 
 }  // namespace

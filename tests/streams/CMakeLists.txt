@@ -8,3 +8,4 @@ target_link_libraries(streams_tests PRIVATE evloom_test_support evloom::evloom)
 set_target_properties(streams_tests PROPERTIES UNITY_BUILD ${EVLOOM_UNITY})
 
 evloom_engine_test(streams COMMAND streams_tests)
+evloom_simulated_test(streams streams_tests)

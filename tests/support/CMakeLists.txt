@@ -8,6 +8,14 @@ target_compile_options(evloom_test_support PRIVATE ${EVLOOM_TEST_OPTIMISATION})
 file(REAL_PATH ${PROJECT_BINARY_DIR} build_dir)
 target_compile_definitions(evloom_test_support PRIVATE EVLOOM_BUILD_DIR="${build_dir}/")
 
+# Only the tests of libevloom call into this member.
+if(TARGET evloom)
+  target_sources(evloom_test_support PRIVATE worlds.cpp)
+  target_compile_definitions(evloom_test_support PRIVATE EVLOOM_TEST_HAS_SIM=$<BOOL:${EVLOOM_SIM}>)
+  target_compile_options(evloom_test_support
+    PRIVATE $<TARGET_PROPERTY:evloom,INTERFACE_COMPILE_OPTIONS>)
+endif()
+
 # For a test that needs io_uring: COMMAND needs_ring PROGRAM..., with SKIP_RETURN_CODE 77.
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   add_executable(needs_ring needs_ring.cpp)
