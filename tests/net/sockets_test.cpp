@@ -120,7 +120,8 @@ TEST_F(Options, SurviveASplit) {
       must(listen("127.0.0.1:0", {.options = {option::receive_buffer(30000), option::hops(3)}}));
   EXPECT_TRUE(whole.set_option(option::hops(4)));
   EXPECT_TRUE(whole.set_option(option::reuse_port(false)));
-  for (const listener& each : must(calling([&] { return std::move(whole).split(3); }))) {
+  const std::function split = [&] { return std::move(whole).split(3); };
+  for (const listener& each : must(calling(split))) {
     EXPECT_EQ(kernel_says(each, SOL_SOCKET, SO_RCVBUF), 60000);
     EXPECT_EQ(each.get_option(option::hops).value(), 4);
   }

@@ -22,9 +22,11 @@ bool is_below(const location& where, const inode_ref& ancestor) noexcept {
 
 // In the order of do_renameat2 and vfs_rename.
 int error_in_renaming(const location& from, const location& to) noexcept {
-  if (from.error != 0 || to.error != 0) return from.error != 0 ? from.error : to.error;
+  if (!from.has_directory()) return from.error;
+  if (!to.has_directory()) return to.error;
   if (!from.has_own_name() || !to.has_own_name()) return EBUSY;
-  if (from.found == nullptr) return ENOENT;
+  if (from.found == nullptr) return from.error != 0 ? from.error : ENOENT;
+  if (to.error != 0) return to.error;
   const bool moves_directory = from.found->is_directory();
   if (!moves_directory && (from.ends_in_slash || to.ends_in_slash)) return ENOTDIR;
   if (is_below(to, from.found)) return EINVAL;
@@ -93,10 +95,10 @@ result<inode_ref> drive::find(const std::string& path) {
 
 opened_file drive::open(const std::string& path, open_mode mode, mode_t permissions) {
   location where = locate(path);
-  if (where.error == 0 && mode != open_mode::read) {
+  if (where.has_directory() && mode != open_mode::read) {
     if (where.ends_in_slash && where.has_own_name()) return system_error_code(EISDIR);
     if (where.found != nullptr && mode == open_mode::create_new) return system_error_code(EEXIST);
-    if (where.found == nullptr) {
+    if (where.found == nullptr && where.error == 0) {
       if (room() == 0) return system_error_code(ENOSPC);
       where.found = create(where, type::file, permissions);
       events_.tell(host_, "creates " + path);

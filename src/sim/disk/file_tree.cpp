@@ -51,6 +51,13 @@ class file_tree::directory_set {
 
 file_tree::file_tree() : root_(new_inode(file_system::type::directory, 0755, 1)) {}
 
+// Until a move is durable, two directories may each hold the other.
+file_tree::~file_tree() {
+  for (const change& each : unsynced_) {
+    if (each.to.directory != nullptr) each.to.directory->entries.clear();
+  }
+}
+
 location file_tree::walk(const inode_ref& start, std::string_view path, bool confined) {
   if (path.empty()) return {ENOENT};
   if (path.size() > longest_path) return {ENAMETOOLONG};
@@ -61,7 +68,10 @@ location file_tree::walk(const inode_ref& start, std::string_view path, bool con
     if (!at.found->is_directory()) return {ENOTDIR};
     at.name = path.substr(begin, path.find('/', begin) - begin);
     begin += at.name.size();
-    if (at.name.size() > longest_name) return {ENAMETOOLONG};
+    if (at.name.size() > longest_name) {
+      if (path.find_first_not_of('/', begin) != path.npos) return {ENAMETOOLONG};
+      return {.error = ENAMETOOLONG, .name = at.name, .ends_in_slash = at.ends_in_slash};
+    }
     if (at.has_own_name()) {
       at.ancestors.push_back(at.found);
       const auto entry = at.parent()->entries.find(at.name);

@@ -29,9 +29,10 @@ struct inode {
 // Where a path leads.
 struct location {
   bool has_own_name() const noexcept { return !name.empty() && name != "." && name != ".."; }
+  bool has_directory() const noexcept { return error == 0 || !name.empty(); }
   const inode_ref& parent() const noexcept { return ancestors.back(); }
 
-  // An errno, if not even the last directory was found.
+  // An errno, if not even the last directory was found, or if the last name is too long.
   int error = 0;
   std::vector<inode_ref> ancestors{};
   std::string name{};
@@ -43,6 +44,9 @@ struct location {
 class file_tree {
  public:
   file_tree();
+  file_tree(const file_tree&) = delete;
+  file_tree& operator=(const file_tree&) = delete;
+  ~file_tree();
 
   // Relative paths begin at the root too.
   location locate(std::string_view path) const { return walk(root_, path, false); }

@@ -39,7 +39,8 @@ std::chrono::system_clock::time_point machine::wall_now() const noexcept {
 std::string machine::dump_tasks() const { return is_running() ? current_->dump() : std::string(); }
 
 void machine::start() {
-  if (is_running()) crash();
+  // A destructor that the crash runs may start it too.
+  while (is_running()) crash();
   current_ = &turns.adopt(std::make_unique<incarnation>(*this, main_));
   kernel.is_on = true;
   kernel.tell(starts++ == 0 ? "starts" : "restarts");

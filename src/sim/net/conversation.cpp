@@ -111,7 +111,7 @@ void stream_end::close(bool abruptly) {
   } else if (whole.kind != stream_kind::tcp) {
     tell("closes");
     gone_ = peer().gone_ = peer().got_finish_ = true;
-    peer().error_ = leaves_unread ? ECONNRESET : 0;
+    peer().error_ = abruptly || leaves_unread ? ECONNRESET : 0;
     peer().wake();
   } else if (sent_finish_ && got_finish_) {
     gone_ = true;

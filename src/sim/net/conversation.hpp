@@ -119,6 +119,8 @@ class stream_end final : public member_of<station>, private appointment {
   bool gone_ = false;
   bool delivering_ = false;
   bool parked_ = false;
+  // It has met a packet with a reset, which that packet's resending would draw out again.
+  bool owes_reset_ = false;
   stream_limits limits_;
   // Set while there are packets.
   std::shared_ptr<conversation> keep_;

@@ -17,7 +17,10 @@ struct ip {
   bool is_any() const noexcept { return *this == any(is_four()); }
   bool is_loopback() const noexcept;
   bool is_multicast() const noexcept;
-  bool is_broadcast() const noexcept { return *this == four(UINT32_MAX); }
+  // The second is that of loopback's network.
+  bool is_broadcast() const noexcept {
+    return *this == four(UINT32_MAX) || *this == four(INT32_MAX);
+  }
 
   friend bool operator==(const ip& left, const ip& right) noexcept {
     return left.bytes == right.bytes;

@@ -37,14 +37,8 @@ outcome mail_socket::set_option(int level, int name, const_buffer value) {
 }
 
 outcome mail_socket::connect(const address& where, bool /*again*/) {
+  if (family_ == AF_UNIX) return connect_unix(where);
   if (const int error = check_family(where)) return -error;
-  if (family_ == AF_UNIX) {
-    const result<socket*> found = find_unix(where);
-    if (!found) return -found.error().value();
-    if (dynamic_cast<mail_socket*>(*found) == nullptr) return -EPROTOTYPE;
-    peer_ = where;
-    return 0;
-  }
   place wanted = place::of(where);
   if (wanted.host.is_any()) wanted.host = ip::loopback(wanted.host.is_four());
   place source;
@@ -108,25 +102,68 @@ outcome mail_socket::send(const outgoing_datagram& datagram, const address* sour
   return 0;
 }
 
+mail_socket* mail_socket::unix_peer() const noexcept {
+  const std::shared_ptr<mail_socket*> alive = unix_peer_.lock();
+  return alive != nullptr ? *alive : nullptr;
+}
+
+result<mail_socket*> mail_socket::find_receiver(const address& where) const {
+  if (const int error = check_family(where)) return system_error_code(error);
+  const result<socket*> found = find_unix(where);
+  if (!found) return found.error();
+  auto* const receiver = dynamic_cast<mail_socket*>(*found);
+  if (receiver == nullptr) return system_error_code(EPROTOTYPE);
+  return receiver;
+}
+
+// As unix_dgram_disconnected.
+void mail_socket::leave_unix_peer() noexcept {
+  mail_socket* const former = unix_peer();
+  if (!inbox_.empty() && former != nullptr && former != this && former->unix_peer() == this) {
+    former->error_ = ECONNRESET;
+    former->wake();
+  }
+  inbox_.keep_first(0);
+  inbox_bytes_ = 0;
+  peer_.reset();
+  unix_peer_.reset();
+}
+
+outcome mail_socket::connect_unix(const address& where) {
+  const result<mail_socket*> found = find_receiver(where);
+  if (!found) return -found.error().value();
+  mail_socket& other = **found;
+  if (!other.hears(*this)) return -EPERM;
+  if (other.self_ == nullptr) other.self_ = std::make_shared<mail_socket*>(&other);
+  if (peer_ && unix_peer() != &other) leave_unix_peer();
+  peer_ = other.local_address();
+  unix_peer_ = other.self_;
+  return 0;
+}
+
+// In the order of unix_dgram_sendmsg.
 outcome mail_socket::send_unix(const outgoing_datagram& datagram) {
   const bool is_named = datagram.receiver.family() != AF_UNSPEC;
   if (!is_named && !peer_) return -ENOTCONN;
-  const address& where = is_named ? datagram.receiver : *peer_;
-  if (const int error = check_family(where)) return -error;
   if (datagram.buffer.size() > static_cast<std::size_t>(number_option(SOL_SOCKET, SO_SNDBUF))) {
     return -EMSGSIZE;
   }
-  const result<socket*> found = find_unix(where);
-  if (!found) return is_named ? -found.error().value() : -ECONNREFUSED;
-  auto* const receiver = dynamic_cast<mail_socket*>(*found);
-  if (receiver == nullptr) return -EPROTOTYPE;
-  if (receiver->peer_ && !(*receiver->peer_ == local_address())) return -EPERM;
+  if (error_ != 0) return -std::exchange(error_, 0);
+  const result<mail_socket*> found = is_named ? find_receiver(datagram.receiver) : unix_peer();
+  if (!found) return -found.error().value();
+  mail_socket* const receiver = *found;
+  if (receiver == nullptr) {
+    leave_unix_peer();
+    return -ECONNREFUSED;
+  }
+  if (!receiver->hears(*this)) return -EPERM;
   if (!receiver->has_room()) {
     // As Linux's poll does for it, which makes the sender try again at intervals.
     wake();
     return -EAGAIN;
   }
-  here_.tell(words_for("sends", datagram.buffer.size(), " to ", where), datagram.buffer);
+  here_.tell(words_for("sends", datagram.buffer.size(), " to ", receiver->local_address()),
+             datagram.buffer);
   receiver->put({std::make_shared<std::string>(as_text(datagram.buffer)), {}, {}, unix_name_});
   return 0;
 }
@@ -169,8 +206,15 @@ std::vector<mail_socket*> mail_socket::receivers_of(station& here, const place& 
       found.push_back(&each);
     }
   }
-  if (found.size() > 1 && !is_group(to.host)) found = {found[choice_for(from, found.size())]};
-  return found;
+  if (found.size() < 2 || is_group(to.host)) return found;
+  // As Linux's lookup: a connected socket comes first, and then one that names the address.
+  const auto rank = [](const mail_socket* each) {
+    return std::pair(each->peer_.has_value(), !each->local_.host.is_any());
+  };
+  auto best = rank(found.front());
+  for (const mail_socket* const each : found) best = std::max(best, rank(each));
+  std::erase_if(found, [&](const mail_socket* each) { return rank(each) != best; });
+  return {found[choice_for(from, found.size())]};
 }
 
 void mail_socket::arrive(wire& way, const letter& sent) {

@@ -28,6 +28,11 @@ class mail_socket final : public socket {
     std::shared_ptr<const address> unix_sender{};
   };
 
+  outcome connect_unix(const address& where);
+  result<mail_socket*> find_receiver(const address& where) const;
+  mail_socket* unix_peer() const noexcept;
+  bool hears(const mail_socket& sender) const noexcept { return !peer_ || unix_peer() == &sender; }
+  void leave_unix_peer() noexcept;
   outcome send_unix(const outgoing_datagram& datagram);
   outcome choose_source(const ip& receiver, const address* wanted, place& chosen);
   static void post(wire& way, const letter& sent);
@@ -40,6 +45,9 @@ class mail_socket final : public socket {
   fifo<letter> inbox_;
   std::size_t inbox_bytes_ = 0;
   std::optional<address> peer_;
+  // A Unix socket is connected to a socket, whatever becomes of that one's name.
+  std::shared_ptr<mail_socket*> self_;
+  std::weak_ptr<mail_socket*> unix_peer_;
   std::vector<ip> groups_;
   int error_ = 0;
 };

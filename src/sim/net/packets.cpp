@@ -58,7 +58,7 @@ void stream_end::send(content kind, std::size_t count) {
 void stream_end::on_due() { deliver_due(); }
 
 bool stream_end::can_deliver(const packet& next) const noexcept {
-  if (!out_.carries()) return false;
+  if (!out_.carries() || (resend_delay_ != 0 && !home().is_on)) return false;
   if (next.kind != content::call && (next.kind != content::confirm || peer().gone_)) return true;
   // Linux drops these two while the backlog is full.
   const stream_socket* const door = stream_socket::listening_at(out_.to, peer().local, local);
@@ -93,7 +93,10 @@ void stream_end::deliver_due() {
 
 void stream_end::wait_to_resend() {
   // Nobody is left to send it again, and a reset is sent only once.
-  if (gone_ && !sent_finish_) return forget_unsent(true);
+  if (gone_ && !sent_finish_ && (!owes_reset_ || peer().gone_)) {
+    forget_unsent(true);
+    return peer().watch_peer();
+  }
   timeline& time = home().net.time;
   if (resend_delay_ == 0) {
     stalled_since_ = time.now();
@@ -103,7 +106,10 @@ void stream_end::wait_to_resend() {
   }
   const ticks limit =
       stalled_since_ + (limits_.user_timeout != 0 ? limits_.user_timeout : resend_time_limit);
-  if (time.now() >= limit) return fail(ETIMEDOUT, "gives up on");
+  if (time.now() >= limit) {
+    if (owes_reset_) peer().fail(ETIMEDOUT, "gives up on");
+    return fail(ETIMEDOUT, "gives up on");
+  }
   time.set(*this, std::min(time.now() + resend_delay_, limit), urgency::waiting);
 }
 
@@ -123,7 +129,7 @@ void stream_end::receive(const packet& arrived) {
       sender.arrived_ -= arrived.count;
       sender.bytes_.keep_first(sender.bytes_.size() - arrived.count);
     }
-    gone_ = true;
+    gone_ = owes_reset_ = true;
     forget_unsent(false);
     return send(content::reset);
   }
@@ -156,7 +162,7 @@ void stream_end::receive_call() {
   if (stream_socket::listening_at(home(), local, peer().local) != nullptr) {
     return send(content::answer);
   }
-  gone_ = true;
+  gone_ = owes_reset_ = true;
   send(content::reset);
 }
 
@@ -172,8 +178,8 @@ void stream_end::suffer_reset() {
 }
 
 void stream_end::fail(int error, const char* why) {
-  if (!closed_ && (established_ || side_ == 0)) tell(why);
-  error_ = error;
+  if (!closed_ && !gone_ && (established_ || side_ == 0)) tell(why);
+  if (!gone_) error_ = error;
   gone_ = true;
   sent_finish_ = false;
   check_.withdraw();
@@ -203,7 +209,7 @@ void stream_end::lose_power() noexcept {
     if (packets_.back().kind == content::data) on_wire_ -= packets_.back().count;
     packets_.keep_first(packets_.size() - 1);
   }
-  forget_unsent(resend_delay_ != 0);
+  forget_unsent(resend_delay_ != 0 && !owes_reset_);
   peer().watch_peer();
 }
 

@@ -23,6 +23,31 @@ std::string path_in(const address& where) {
 
 std::string key_for(const inode& file) { return std::to_string(file.status.inode); }
 
+bool is_named_by(option_key wanted, option_key key) noexcept {
+  return (wanted.level == IPPROTO_IPV6 && wanted.name == key.ipv6_name) ||
+         (wanted.level == key.level && wanted.name == key.name);
+}
+
+// Linux's limits.
+bool is_in_range(option_key wanted, const_buffer value) noexcept {
+  namespace known = socket_option;
+  static const std::array ranges{
+      std::tuple(key_of(known::keep_alive_idle), 1, 32767),
+      std::tuple(key_of(known::keep_alive_interval), 1, 32767),
+      std::tuple(key_of(known::keep_alive_probes), 1, 127),
+      std::tuple(key_of(known::user_timeout), 0, INT_MAX),
+      std::tuple(key_of(known::hops), -1, 255),
+      std::tuple(key_of(known::multicast_hops), -1, 255),
+  };
+  int number = 0;
+  if (value.size() != sizeof number) return true;
+  std::memcpy(&number, value.data(), sizeof number);
+  for (const auto& [key, least, most] : ranges) {
+    if (is_named_by(wanted, key)) return number >= least && number <= most;
+  }
+  return true;
+}
+
 // Linux's.
 int usual_value(option_key wanted) noexcept {
   namespace known = socket_option;
@@ -35,8 +60,7 @@ int usual_value(option_key wanted) noexcept {
       std::pair(key_of(known::multicast_loop), 1),
   };
   for (const auto& [key, value] : usual) {
-    const bool by_ipv6_name = wanted.level == IPPROTO_IPV6 && wanted.name == key.ipv6_name;
-    if (by_ipv6_name || (wanted.level == key.level && wanted.name == key.name)) return value;
+    if (is_named_by(wanted, key)) return value;
   }
   return 0;
 }
@@ -71,6 +95,7 @@ outcome socket::set_option(int level, int name, const_buffer value) {
   if (name == option_name::absent) return -ENOPROTOOPT;
   if (level == IPPROTO_TCP && protocol_ != protocol::tcp) return -ENOPROTOOPT;
   if (level == IPPROTO_IPV6 && family_ != AF_INET6) return -ENOPROTOOPT;
+  if (!is_in_range({level, name}, value)) return -EINVAL;
   std::string kept(as_text(value));
   if (level == SOL_SOCKET && (name == SO_SNDBUF || name == SO_RCVBUF)) {
     // Linux doubles the size, and keeps it between SOCK_MIN_RCVBUF and twice rmem_max.

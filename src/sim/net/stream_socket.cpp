@@ -26,7 +26,7 @@ stream_socket::~stream_socket() {
   if (end_ == nullptr) return;
   linger lingering{};
   get_option(SOL_SOCKET, SO_LINGER, {&lingering, sizeof lingering});
-  end_->close(lingering.l_onoff != 0 && lingering.l_linger == 0);
+  end_->close(family_ != AF_UNIX && lingering.l_onoff != 0 && lingering.l_linger == 0);
 }
 
 stream_socket::pair stream_socket::make_pair(station& here, stream_kind kind) {
@@ -179,10 +179,13 @@ outcome stream_socket::listen(int backlog) {
 stream_socket* stream_socket::listening_at(station& here, const place& wanted,
                                            const place& caller) noexcept {
   const auto [first, end] = here.ports.equal_range({protocol::tcp, wanted.port});
+  // One that names the address comes before those that take any.
+  bool is_named = true;
   const auto fits = [&](const auto& entry) {
     const auto& each = static_cast<const stream_socket&>(*entry.second);
-    return each.is_listening() && each.covers(wanted.host);
+    return each.is_listening() && each.covers(wanted.host) && each.local_.host.is_any() != is_named;
   };
+  is_named = std::any_of(first, end, fits);
   const auto count = static_cast<std::size_t>(std::count_if(first, end, fits));
   if (count == 0) return nullptr;
   auto chosen = std::find_if(first, end, fits);
