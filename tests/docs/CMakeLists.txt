@@ -15,6 +15,9 @@ foreach(name IN ITEMS evloom tls dns)
     list(APPEND libraries --without=${name})
   endif()
 endforeach()
+if(NOT EVLOOM_SIM)
+  list(APPEND libraries --without=sim)
+endif()
 
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 add_test(NAME docs.examples COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/examples.py

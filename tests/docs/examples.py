@@ -240,6 +240,8 @@ def check(example, builder):
             return "only built"
         quoted = code + "".join(f'"{word}"' for word in shlex.split(settings["args"]))
         hosts = {in_url or bare for in_url, bare in ANY_HOST.findall(quoted)}
+        if simulated := re.findall(r'\.add_host\("([\w.-]+)"', code):
+            hosts -= {"", *simulated}
         if others := hosts - {"localhost", HOST}:
             raise Failed(f"it names the host '{others.pop()}': use localhost, or mark it run=no")
         if not doors and settings.keys() & {"peer", "send", "reply"}:

@@ -9,3 +9,13 @@ target_compile_options(sim_tests PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject
 target_link_libraries(sim_tests PRIVATE evloom_test_support evloom::evloom)
 add_test(NAME sim COMMAND sim_tests --gtest_brief=1)
 set_tests_properties(sim PROPERTIES TIMEOUT 300)
+
+if(NOT CMAKE_CROSSCOMPILING)
+  find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+  add_executable(trace_writer trace_writer.cpp)
+  target_compile_options(trace_writer PRIVATE ${EVLOOM_TEST_OPTIMISATION})
+  target_link_libraries(trace_writer PRIVATE evloom::evloom)
+  add_test(NAME sim.trace COMMAND Python3::Interpreter -B
+    ${CMAKE_CURRENT_SOURCE_DIR}/trace_test.py $<TARGET_FILE:trace_writer>)
+  set_tests_properties(sim.trace PROPERTIES TIMEOUT 60)
+endif()

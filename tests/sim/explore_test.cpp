@@ -87,6 +87,25 @@ TEST(Explore, KindsCanBeLeftOutAndAllFaultsAreMended) {
   sim::explore(ask_until_answered, {.seeds = 100, .faults = {.disk_errors = true}});
 }
 
+TEST(Explore, ACrashAlsoAimsAtTheLaterSyncsOfABurst) {
+  const auto scenario = [] {
+    int syncing = 0;
+    sim::simulation world;
+    world.add_host("server", [&]() -> task<> {
+      sim::check(syncing != 3, "no crash in the third sync");
+      for (;;) {
+        syncing = 0;
+        co_await sleep_for(1s);
+        while (++syncing != 5) (co_await file_system::sync_directory(".")).value();
+      }
+    });
+    world.run_for(31s);
+  };
+  const std::string report = exploring(scenario, {.seeds = 100, .faults = {.slow_disks = false}});
+  EXPECT_TRUE(contains(report, "the faults that matter, 1 of ")) << report;
+  EXPECT_TRUE(contains(report, "a crash of server during a sync")) << report;
+}
+
 template <class Trouble>
 std::string trouble_at_seed_three(Trouble trouble, duration limit = 60s) {
   const auto scenario = [&] {

@@ -47,8 +47,8 @@ void explore(std::uint64_t seeds) {
   const auto count = [](std::uint64_t number, const char* one, const char* many) {
     return std::to_string(number) + ' ' + (number == 1 ? one : many);
   };
-  const std::string summary = count(counted.seeds, "seed", "seeds") + " passed: " +
-                              count(counted.writes, "write", "writes") +
+  const std::string summary = count(counted.seeds, "seed", "seeds") +
+                              " passed: " + count(counted.writes, "write", "writes") +
                               " acknowledged and kept, through " +
                               count(counted.retries, "retry", "retries") + " and " +
                               count(counted.crashes, "crash", "crashes");

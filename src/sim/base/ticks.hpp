@@ -30,8 +30,9 @@ inline double to_seconds(ticks time) noexcept { return static_cast<double>(time)
 // Seconds, with six decimals.
 inline std::string describe_time(ticks time) {
   const ticks size = std::abs(time) / microsecond;
-  return (time < 0 ? "-" : "") + std::to_string(size / 1'000'000) + '.' +
-         std::to_string(1'000'000 + size % 1'000'000).substr(1);
+  std::string text(time < 0 ? "-" : "");
+  text.append(std::to_string(size / 1'000'000)).push_back('.');
+  return text.append(std::to_string(1'000'000 + size % 1'000'000), 1);
 }
 
 }  // namespace evloom::detail::simulated

@@ -6,6 +6,7 @@ namespace evloom::detail::simulated {
 namespace {
 
 constexpr std::uint64_t most_faults = 40;
+constexpr std::uint64_t longest_sync_burst = 8;
 
 std::string for_time(ticks length) { return " for " + describe_time(length) + " s"; }
 
@@ -134,11 +135,18 @@ void fault_plan::crash(fault& begun) {
     cut_power(begun, victims_of_power_cut(begun, *first), "");
 }
 
+// Syncs come in bursts with long gaps between, so the next one is nearly always a burst's first.
 void fault_plan::crash_in_sync(fault& begun) {
   machine* const first = victim(begun);
   if (first == nullptr) return;
-  const group victims = victims_of_power_cut(begun, *first);
-  first->disk.trouble.on_next_sync = [this, begun, victims](ticks sync_time) mutable {
+  const std::uint64_t skipped = begun.choice.one_in(3) ? 0 : begun.choice.below(longest_sync_burst);
+  crash_after_syncs(begun, *first, skipped);
+}
+
+void fault_plan::crash_after_syncs(fault begun, machine& first, std::uint64_t skipped) const {
+  first.disk.trouble.on_next_sync = [this, begun, &first, skipped](ticks sync_time) mutable {
+    if (skipped != 0) return crash_after_syncs(begun, first, skipped - 1);
+    const group victims = victims_of_power_cut(begun, first);
     const ticks delay = begun.choice.up_to(sync_time - 1);
     if (net_.time.now() + delay >= end_) return;
     net_.time.after(delay, urgency::waiting,

@@ -33,6 +33,7 @@ class fault_plan {
   std::optional<std::pair<machine*, machine*>> two_hosts(fault& begun) const;
   group victims_of_power_cut(fault& begun, machine& first) const;
   void cut_power(const fault& begun, const group& victims, const char* when) const;
+  void crash_after_syncs(fault begun, machine& first, std::uint64_t skipped) const;
   void disturb_wires(const fault& begun, const std::vector<wire*>& wires, int wire::*count) const;
   void disturb_disk(fault& begun, int disk_trouble::*count, const char* what) const;
 
