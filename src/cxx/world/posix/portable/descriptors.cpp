@@ -16,7 +16,6 @@ class conduit_pool::pipe {};
 conduit_pool::conduit_pool() noexcept = default;
 conduit_pool::~conduit_pool() = default;
 
-// NOLINTNEXTLINE(readability-convert-member-functions-to-static): Linux's has state.
 conduit* conduit_pool::borrow() noexcept { return nullptr; }
 
 }  // namespace evloom::detail

@@ -9,7 +9,7 @@
 #include "world/seam.hpp"
 
 // POSIX gives it no header.
-extern "C" char** environ;  // NOLINT(readability-redundant-declaration)
+extern "C" char** environ;
 
 namespace evloom::detail {
 namespace {
