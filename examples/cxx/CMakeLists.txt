@@ -1,14 +1,9 @@
-foreach(example IN ITEMS stdin_timeout echo proxy)
+foreach(example IN ITEMS stdin_timeout echo)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE evloom::evloom)
 endforeach()
 
-if(TARGET evloom::tls)
-  add_executable(tls_proxy tls_proxy.cpp)
-  target_link_libraries(tls_proxy PRIVATE evloom::tls)
-endif()
-
-# kv and httpd keep all but main in a library, so that another program can run the same server.
+# These keep all but main in a library, so that a simulation can run the same server.
 # Each is compiled as one unit, because parsing the headers is most of the work.
 function(add_server_example name)
   list(TRANSFORM ARGN PREPEND ${name}/)
@@ -20,7 +15,13 @@ function(add_server_example name)
   target_link_libraries(${name} PRIVATE ${name}_parts)
 endfunction()
 
-add_server_example(kv commands.cpp log.cpp protocol.cpp session.cpp store.cpp)
+add_server_example(kv commands.cpp log.cpp protocol.cpp session.cpp start.cpp store.cpp)
+add_server_example(proxy serve.cpp)
+
+if(TARGET evloom::tls)
+  add_server_example(tls_proxy serve.cpp)
+  target_link_libraries(tls_proxy_parts PUBLIC evloom::tls)
+endif()
 
 if(EVLOOM_SIM)
   add_executable(replicated_log replicated_log/main.cpp replicated_log/message.cpp

@@ -1,11 +1,8 @@
-// Ends TLS, and passes the plain text on to another server. SIGHUP reloads the certificate.
+#include "tls_proxy/serve.hpp"
+
 #include <csignal>
-#include <evloom/tls.hpp>
 
-#include "common.hpp"
-
-using namespace example;
-
+namespace example {
 namespace {
 
 task<> forward(serving::client& client, const tls::server_context& context,
@@ -38,7 +35,10 @@ task<> reload_on_sighup(const tls::server_context& context, event& wanted) {
   }
 }
 
-task<> serve(const char* where, const upstream_server& target, const tls::server_context& context) {
+}  // namespace
+
+task<> serve_tls_proxy(const char* where, upstream_server target, tls::identity files) {
+  const tls::server_context context({.identities = {files}});
   (co_await resolve(target.where)).value(target.where);
   listener door = (co_await listen(where)).value(where);
   serving::server server(std::move(door), {.idle_limit = duration(60), .drain_signals = {SIGTERM}});
@@ -48,16 +48,4 @@ task<> serve(const char* where, const upstream_server& target, const tls::server
   co_await any_of(server.run(forward, context, target), reload_on_sighup(context, hung_up));
 }
 
-}  // namespace
-
-int main(int argc, char** argv) try {
-  if (argc != 5) throw std::invalid_argument("usage: tls_proxy LISTEN UPSTREAM CERT KEY");
-  const tls::server_context context({.identities = {{argv[3], argv[4]}}});
-  const upstream_server target{argv[2]};
-  // The reader of the log may leave.
-  std::signal(SIGPIPE, SIG_IGN);
-  run(serve(argv[1], target, context));
-} catch (const std::exception& failure) {
-  std::fprintf(stderr, "tls_proxy: %s\n", failure.what());
-  return 1;
-}
+}  // namespace example
