@@ -70,3 +70,8 @@ std::pair<connection, connection> make_stream_pair(const pair_options& settings)
 }
 
 }  // namespace evloom::sim
+
+std::shared_ptr<void>* evloom::detail::tls_state_of_host() noexcept {
+  simulated::incarnation* const running = simulated::incarnation::current();
+  return running != nullptr ? &running->tls_state : nullptr;
+}

@@ -3,6 +3,7 @@
 #include "sim/explore/trial.hpp"
 #include "sim/host/incarnation.hpp"
 #include "sim/validate.hpp"
+#include "task/memory.hpp"
 
 namespace evloom::detail::simulated {
 namespace {
@@ -157,6 +158,7 @@ void universe::end_run() {
 
 template <class Done>
 bool universe::run_until(ticks end, Done done) {
+  const caching_memory reuse;
   while (!turns.first_mishap()) {
     if (turns.run_one_turn()) continue;
     if (done()) return true;

@@ -10,13 +10,15 @@ if(NOT OpenSSL_FOUND)
 endif()
 
 add_library(evloom_tls SHARED
-  context.cpp credentials.cpp engine.cpp errors.cpp session.cpp stream.cpp)
+  context.cpp credentials.cpp engine.cpp errors.cpp files.cpp seeded_library.cpp session.cpp
+  simulated_host.cpp stream.cpp)
 add_library(evloom::tls ALIAS evloom_tls)
 
 target_link_libraries(evloom_tls PUBLIC evloom::evloom PRIVATE OpenSSL::SSL)
+target_compile_definitions(evloom_tls PRIVATE EVLOOM_HAS_SIM=$<BOOL:${EVLOOM_SIM}>)
 evloom_export_namespace_only(evloom_tls)
-target_precompile_headers(evloom_tls PRIVATE
-  <evloom/tls.hpp> <map> <mutex> <variant> <openssl/ssl.h> <openssl/x509v3.h>)
+set_target_properties(evloom_tls PROPERTIES UNITY_BUILD ${EVLOOM_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+target_compile_options(evloom_tls PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 # Its interface is made of libevloom's types, so the two change their binary interface together.
 get_target_property(soversion evloom SOVERSION)
 get_target_property(version evloom VERSION)

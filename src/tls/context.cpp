@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "simulated_host.hpp"
+
 namespace evloom::tls {
 namespace {
 
@@ -15,6 +17,8 @@ constexpr int least_security_level = 2;
 constexpr const char* server_suites =
     "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256";
 constexpr const char* server_ciphers_of_1_2 = "ECDHE+AES128+AESGCM:ECDHE+AESGCM:ECDHE+CHACHA20";
+// The same on every system, unlike OpenSSL's own.
+constexpr const char* simulated_trust_store = "/etc/ssl/certs/ca-certificates.crt";
 
 void require(long outcome, const std::string& file = {}) {
   if (outcome != 1) throw load_failure{take_openssl_error(), file};
@@ -37,7 +41,8 @@ int accept_any_name(SSL*, int*, void*) { return SSL_TLSEXT_ERR_OK; }
 
 profile::profile(const SSL_METHOD* method, const std::vector<std::string>& protocols,
                  duration limit)
-    : context_(SSL_CTX_new(method)), handshake_limit_(limit) {
+    : library_(simulated_host::current() != nullptr ? seeded_library() : nullptr),
+ context_(SSL_CTX_new_ex(library_, nullptr, method)), handshake_limit_(limit) {
   require(context_ != nullptr);
   // The system's configuration may ask for more, but not for less.
   if (SSL_CTX_get_min_proto_version(native()) < TLS1_2_VERSION) {
@@ -56,7 +61,7 @@ profile::profile(const SSL_METHOD* method, const std::vector<std::string>& proto
   }
 }
 
-profile::profile(const server_options& options)
+profile::profile(const server_options& options, file_set& disk)
     : profile(TLS_server_method(), options.protocols, options.handshake_limit) {
   if (options.identities.empty()) throw load_failure{errc::no_certificate, {}};
   SSL_CTX_set_options(native(), SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
@@ -67,10 +72,11 @@ profile::profile(const server_options& options)
   // handshake gives a new one, so one is enough.
   SSL_CTX_set_session_cache_mode(native(), SSL_SESS_CACHE_OFF);
   require(SSL_CTX_set_num_tickets(native(), 1));
+  if (is_simulated()) date_tickets_by_host(native());
   const std::string_view session_kind = "evloom";
   require(SSL_CTX_set_session_id_context(native(), bytes_of(session_kind), session_kind.size()));
 
-  for (const identity& files : options.identities) add_identity(files);
+  for (const identity& files : options.identities) add_identity(disk, files);
   SSL_CTX_set_tlsext_servername_callback(native(), accept_any_name);
   if (identities_.size() > 1) {
     const auto present = [](SSL* ssl, void* self) {
@@ -99,21 +105,21 @@ profile::profile(const server_options& options)
   }
 
   if (!options.client_ca_file.empty()) {
-    trust(options.client_ca_file, true);
+    trust(disk, options.client_ca_file, true);
     const int demand = options.admit_anonymous ? 0 : SSL_VERIFY_FAIL_IF_NO_PEER_CERT;
     SSL_CTX_set_verify(native(), SSL_VERIFY_PEER | demand, nullptr);
   }
 }
 
-profile::profile(const client_options& options)
+profile::profile(const client_options& options, file_set& disk)
     : profile(TLS_client_method(), options.protocols, options.handshake_limit) {
   SSL_CTX_set_verify(native(), SSL_VERIFY_PEER, nullptr);
   if (options.ca_file.empty()) {
-    require(SSL_CTX_set_default_verify_paths(native()));
+    trust_system();
   } else {
-    trust(options.ca_file, false);
+    trust(disk, options.ca_file, false);
   }
-  if (options.identity) add_identity(*options.identity);
+  if (options.identity) add_identity(disk, *options.identity);
   // This one call returns 0 for success.
   require(SSL_CTX_set_alpn_protos(native(), bytes_of(protocols_), protocols_.size()) == 0);
   SSL_CTX_set_session_cache_mode(native(), SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);
@@ -121,8 +127,8 @@ profile::profile(const client_options& options)
   SSL_CTX_sess_set_new_cb(native(), on_session);
 }
 
-void profile::add_identity(const identity& files) {
-  const credentials& added = identities_.emplace_back(files);
+void profile::add_identity(file_set& disk, const identity& files) {
+  const credentials& added = identities_.emplace_back(disk, files, library_);
   // This also refuses a key that is too weak, now rather than in some handshake.
   require(SSL_CTX_use_cert_and_key(native(), added.certificate.get(), added.key.get(),
                                    added.issuers.get(), 1),
@@ -132,8 +138,8 @@ void profile::add_identity(const identity& files) {
   }
 }
 
-void profile::trust(const std::string& ca_file, bool announces) {
-  const owned<STACK_OF(X509)> issuers = read_certificates(ca_file);
+void profile::trust(file_set& disk, const std::string& ca_file, bool announces) {
+  const owned<STACK_OF(X509)> issuers = read_certificates(disk, ca_file);
   for (int index = 0; index < sk_X509_num(issuers.get()); ++index) {
     X509* const issuer = sk_X509_value(issuers.get(), index);
     require(X509_STORE_add_cert(SSL_CTX_get_cert_store(native()), issuer), ca_file);
@@ -141,6 +147,13 @@ void profile::trust(const std::string& ca_file, bool announces) {
   }
   // What the user names is trusted, even if it is not a root.
   X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(native()), X509_V_FLAG_PARTIAL_CHAIN);
+}
+
+void profile::trust_system() {
+  if (!is_simulated()) return require(SSL_CTX_set_default_verify_paths(native()));
+  if (!simulated_host::current()->read_file(simulated_trust_store)) return;
+  file_set disk;
+  trust(disk, simulated_trust_store, false);
 }
 
 bool profile::present_identity(SSL* ssl) const {
@@ -193,6 +206,7 @@ int profile::on_session(SSL* ssl, SSL_SESSION* session) noexcept {
 // The sessions here are copies, because OpenSSL spoils that of a connection which ends abruptly.
 void profile::remember(const std::string& host, const SSL_SESSION& session) {
   owned<SSL_SESSION> copy = own(SSL_SESSION_dup(&session));
+  if (is_simulated()) SSL_SESSION_set_time(copy.get(), host_time());
   const std::lock_guard held(sessions_lock_);
   if (sessions_.size() == most_remembered_sessions && !sessions_.contains(host)) {
     sessions_.erase(std::min_element(sessions_.begin(), sessions_.end(), [](auto& a, auto& b) {
@@ -214,14 +228,14 @@ owned<SSL_SESSION> profile::recall(const std::string& host) {
 }
 
 server_context::server_context(server_options options)
-    : configuration_(std::make_shared<detail::tls_configuration>(std::move(options))) {}
+    : configuration_(detail::tls_configuration::make(std::move(options))) {}
 
 result<void> server_context::reload(std::string* faulty_file) const {
   return configuration_->reload(faulty_file);
 }
 
 client_context::client_context(client_options options)
-    : configuration_(std::make_shared<detail::tls_configuration>(std::move(options))) {}
+    : configuration_(detail::tls_configuration::make(std::move(options))) {}
 
 result<void> client_context::reload(std::string* faulty_file) const {
   return configuration_->reload(faulty_file);
@@ -231,30 +245,49 @@ result<void> client_context::reload(std::string* faulty_file) const {
 
 namespace evloom::detail {
 
-tls_configuration::tls_configuration(either_options options) : options_(std::move(options)) {
+std::shared_ptr<tls_configuration> tls_configuration::make(either_options options) {
+  auto made = std::make_shared<tls_configuration>(std::move(options));
   std::string faulty_file;
-  const result<void> loaded = reload(&faulty_file);
+  const result<void> loaded = made->reload(&faulty_file);
   loaded.value(faulty_file);
+  return made;
 }
 
-result<void> tls_configuration::reload(std::string* faulty_file) {
+std::shared_ptr<tls::profile> tls_configuration::load(tls::file_set& disk) const {
+  ERR_clear_error();
+  return std::visit(
+      [&](const auto& options) { return std::make_shared<tls::profile>(options, disk); }, options_);
+}
+
+result<void> tls_configuration::reload(std::string* faulty_file) try {
   const std::lock_guard reloading(reload_lock_);
-  try {
-    ERR_clear_error();
-    std::shared_ptr<tls::profile> loaded = std::visit(
-        [](const auto& options) { return std::make_shared<tls::profile>(options); }, options_);
-    const std::lock_guard held(current_lock_);
+  auto files = std::make_shared<tls::file_set>();
+  std::shared_ptr<tls::profile> loaded = load(*files);
+  const std::lock_guard held(current_lock_);
+  if (tls::simulated_host* const host = tls::simulated_host::current()) {
+    if (files_ == nullptr) files_ = files;
+    host->copy_of(weak_from_this()) = {std::move(loaded), files_};
+  } else {
+    files_.swap(files);
     current_.swap(loaded);
-    return {};
-  } catch (const tls::load_failure& failure) {
-    if (faulty_file != nullptr) *faulty_file = failure.file;
-    return failure.error;
   }
+  return {};
+} catch (const tls::load_failure& failure) {
+  if (faulty_file != nullptr) *faulty_file = failure.file;
+  return failure.error;
 }
 
-std::shared_ptr<tls::profile> tls_configuration::current() const {
+result<std::shared_ptr<tls::profile>> tls_configuration::current() try {
   const std::lock_guard held(current_lock_);
+  if (tls::simulated_host* const host = tls::simulated_host::current()) {
+    tls::simulated_host::copy& its_own = host->copy_of(weak_from_this());
+    if (its_own.basis != files_) its_own = {load(*files_), files_};
+    return its_own.loaded;
+  }
+  if (current_ == nullptr) current_ = load(*files_);
   return current_;
+} catch (const tls::load_failure& failure) {
+  return failure.error;
 }
 
 }  // namespace evloom::detail

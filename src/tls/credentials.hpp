@@ -5,21 +5,16 @@
 #include <vector>
 
 #include "evloom/tls.hpp"
-#include "openssl.hpp"
+#include "files.hpp"
 
 namespace evloom::tls {
 
-// Thrown while a context is loaded. `file` is empty if the options themselves are at fault.
-struct load_failure {
-  std::error_code error;
-  std::string file;
-};
-
 // At least one.
-owned<STACK_OF(X509)> read_certificates(const std::string& file);
+owned<STACK_OF(X509)> read_certificates(file_set& disk, const std::string& file);
 
 struct credentials {
-  explicit credentials(const identity& files);
+  // The key signs with the randomness of `library`.
+  credentials(file_set& disk, const identity& files, OSSL_LIB_CTX* library);
 
   // The DNS names that the certificate is for, in lower case. Some may start with "*.".
   std::vector<std::string> names() const;

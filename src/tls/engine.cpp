@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "simulated_host.hpp"
+
 namespace evloom::tls {
 namespace {
 
@@ -122,6 +124,7 @@ result<bool> engine::shake_hands() noexcept {
   // A server that has heard nothing has nothing to do, and OpenSSL would allocate 50 KiB to wait.
   if (!heard_peer_ && SSL_is_server(ssl_.get()) != 0) return false;
   forget_other_errors();
+  if (profile_->is_simulated()) follow_host_clock(ssl_.get());
   const int outcome = SSL_do_handshake(ssl_.get());
   if (outcome == 1) return true;
   return none_or_error<bool>(outcome);

@@ -16,6 +16,7 @@ struct openssl_deleter {
   void operator()(BIO_METHOD* method) const noexcept { BIO_meth_free(method); }
   void operator()(EVP_PKEY* key) const noexcept { EVP_PKEY_free(key); }
   void operator()(GENERAL_NAMES* names) const noexcept { GENERAL_NAMES_free(names); }
+  void operator()(OSSL_LIB_CTX* library) const noexcept { OSSL_LIB_CTX_free(library); }
   void operator()(SSL* ssl) const noexcept { SSL_free(ssl); }
   void operator()(SSL_CTX* context) const noexcept { SSL_CTX_free(context); }
   void operator()(SSL_SESSION* session) const noexcept { SSL_SESSION_free(session); }

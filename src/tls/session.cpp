@@ -46,13 +46,14 @@ result<void> tls_session::emit(const_buffer bytes) noexcept {
 }
 
 task<result<tls::stream>> tls_session::establish(streams::any_stream lower,
-                                                 std::shared_ptr<tls::profile> settings,
-                                                 std::optional<std::string> name,
+result<std::shared_ptr<tls::profile>> settings,
+std::optional<std::string> name,
                                                  std::string read_ahead) {
-  const duration limit = settings->handshake_limit();
+  if (!settings) co_return settings.error();
+  const duration limit = (*settings)->handshake_limit();
   tls::stream secured;
   secured.session_ =
-      std::make_unique<tls_session>(std::move(lower), std::move(settings), std::move(read_ahead));
+      std::make_unique<tls_session>(std::move(lower), std::move(*settings), std::move(read_ahead));
   tls_session& self = *secured.session_;
   result<void> outcome = name ? self.engine_.call_server(*name) : result<void>();
   if (outcome) outcome = co_await with_timeout(limit, self.shake_hands());

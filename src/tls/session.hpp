@@ -56,7 +56,7 @@ class tls_session final : tls::engine::wire {
 
  private:
   static task<result<tls::stream>> establish(streams::any_stream lower,
-                                             std::shared_ptr<tls::profile> settings,
+                                             result<std::shared_ptr<tls::profile>> settings,
                                              std::optional<std::string> name,
                                              std::string read_ahead);
   task<result<void>> shake_hands();

@@ -48,3 +48,10 @@ struct pair_options {
 EVLOOM_API std::pair<connection, connection> make_stream_pair(const pair_options& settings = {});
 
 }  // namespace evloom::sim
+
+namespace evloom::detail {
+
+// Where libevloom-tls keeps what must end with this run of the host. Null outside a host.
+EVLOOM_API std::shared_ptr<void>* tls_state_of_host() noexcept;
+
+}  // namespace evloom::detail

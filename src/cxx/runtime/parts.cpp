@@ -12,8 +12,31 @@ namespace {
 
 __attribute__((tls_model("initial-exec"))) constinit thread_local thread_membership* newest =
     nullptr;
+constinit thread_local int other_cache_users = 0;
+
+void start_caching_if_unused() noexcept {
+  if (newest != nullptr || other_cache_users != 0) return;
+  start_caching_frames();
+  start_caching_buffers();
+}
+
+void stop_caching_if_unused() noexcept {
+  if (newest != nullptr || other_cache_users != 0) return;
+  stop_caching_frames();
+  stop_caching_buffers();
+}
 
 }  // namespace
+
+caching_memory::caching_memory() noexcept {
+  start_caching_if_unused();
+  ++other_cache_users;
+}
+
+caching_memory::~caching_memory() {
+  --other_cache_users;
+  stop_caching_if_unused();
+}
 
 loop_parts* loop_parts::current() noexcept {
   if (running_here::running_ != nullptr) return running_here::running_;
@@ -26,19 +49,16 @@ struct ev_loop* loop_parts::use_native() const noexcept {
 }
 
 thread_membership::thread_membership(loop_parts& member) noexcept
-    : member_(member), older_(std::exchange(newest, this)) {
-  if (older_ != nullptr) return;
-  start_caching_frames();
-  start_caching_buffers();
+    : member_(member), older_(newest) {
+  start_caching_if_unused();
+  newest = this;
 }
 
 thread_membership::~thread_membership() {
   thread_membership** place = &newest;
   while (*place != nullptr && *place != this) place = &(*place)->older_;
   if (*place != nullptr) *place = older_;
-  if (newest != nullptr) return;
-  stop_caching_frames();
-  stop_caching_buffers();
+  stop_caching_if_unused();
 }
 
 bool thread_membership::is_this_thread() const noexcept {

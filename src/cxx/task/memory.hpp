@@ -1,4 +1,4 @@
-// Frames and buffers are kept for reuse only while the thread has a loop.
+// Frames and buffers are kept for reuse only while the thread has a loop, or runs a simulation.
 #pragma once
 
 #include <string>
@@ -11,6 +11,15 @@ void start_caching_frames() noexcept;
 void stop_caching_frames() noexcept;
 void start_caching_buffers() noexcept;
 void stop_caching_buffers() noexcept;
+
+// For a thread that may have no loop.
+class caching_memory {
+ public:
+  caching_memory() noexcept;
+  caching_memory(const caching_memory&) = delete;
+  caching_memory& operator=(const caching_memory&) = delete;
+  ~caching_memory();
+};
 
 // False under ASan, from which reuse would hide a use after free.
 bool may_reuse_memory() noexcept;

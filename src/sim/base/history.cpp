@@ -62,7 +62,7 @@ void history::tell(std::uint32_t host, std::string text, const_buffer payload) {
 
 void history::moved(std::uint32_t host, happening kind, std::uint64_t flow, std::uint64_t offset,
                     const_buffer payload) {
-  add({time_.now(), host, kind, flow, offset, payload.size()}, payload);
+  add({time_.now(), host, kind, 0, flow, offset, payload.size()}, payload);
 }
 
 void history::add(occurrence&& latest, const_buffer payload) {
@@ -70,12 +70,14 @@ void history::add(occurrence&& latest, const_buffer payload) {
   if (kept_.size() < limit_) {
     kept_.push_back(std::move(latest));
   } else if (limit_ != 0) {
-    kept_[total_ % limit_] = std::move(latest);
+    kept_[oldest_] = std::move(latest);
+    if (++oldest_ == limit_) oldest_ = 0;
   }
   ++total_;
 }
 
 std::string history::words_for(const occurrence& past) {
+  if (past.spell != nullptr) return past.spell(past);
   if (past.kind == happening::told) return printable(past.text);
   return (past.kind == happening::wrote ? "sends " : "reads ") + count_of(past.size, "byte") +
          " on connection " + std::to_string(past.flow / 2);

@@ -21,11 +21,14 @@ struct occurrence {
   ticks time = 0;
   std::uint32_t host = no_host;
   happening kind = happening::told;
+  std::uint16_t port = 0;
   // Twice the connection's number, plus the end that writes these bytes.
   std::uint64_t flow = 0;
   std::uint64_t offset = 0;
   std::size_t size = 0;
   std::string text{};
+  // If it is set, it gives the text, and `flow`, `offset` and `port` are its own to interpret.
+  std::string (*spell)(const occurrence&) = nullptr;
 };
 
 // Makes any bytes safe for a terminal and valid as UTF-8, by writing the others as \xNN.
@@ -49,6 +52,7 @@ class history {
   void tell(std::uint32_t host, std::string text, const_buffer payload = {});
   void moved(std::uint32_t host, happening kind, std::uint64_t flow, std::uint64_t offset,
              const_buffer payload);
+  void add(occurrence&& latest, const_buffer payload);
 
   // The latest events, oldest first.
   template <class Visit>
@@ -63,7 +67,6 @@ class history {
   static std::string words_for(const occurrence& past);
 
  private:
-  void add(occurrence&& latest, const_buffer payload);
   std::string line_for(const occurrence& past) const;
 
   const timeline& time_;
@@ -71,6 +74,7 @@ class history {
   std::uint64_t total_ = 0;
   // A ring, once it has reached the limit.
   std::vector<occurrence> kept_;
+  std::size_t oldest_ = 0;
   std::vector<std::string> hosts_;
   listener listener_;
 };

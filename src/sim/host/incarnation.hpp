@@ -41,6 +41,7 @@ class incarnation final : public loop_parts, public member_of<incarnation>, priv
 
   bool is_paused = false;
   bool is_queued = false;
+  std::shared_ptr<void> tls_state;
 
  private:
   class alarm;

@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 
+#include <bit>
 #include <cstring>
 
 #include "io/multicast.hpp"
@@ -19,6 +20,26 @@ bool is_group(const ip& receiver) noexcept {
 
 std::string words_for(const char* verb, std::size_t size, const char* way, const address& other) {
   return verb + (" a datagram of " + count_of(size, "byte")) + way + other.to_string();
+}
+
+// The history puts it into words only if somebody reads it.
+template <bool Sends>
+void tell_datagram(const station& here, const place& other, const_buffer payload) {
+  using halves = std::array<std::uint64_t, 2>;
+  const auto spell = [](const occurrence& past) {
+    const place peer{std::bit_cast<ip>(halves{past.flow, past.offset}), past.port};
+    return words_for(Sends ? "sends" : "reads", past.size, Sends ? " to " : " from ",
+                     peer.to_address());
+  };
+  const auto host = std::bit_cast<halves>(other.host);
+  here.net.events.add({.time = here.net.time.now(),
+                       .host = here.number,
+                       .port = other.port,
+                       .flow = host[0],
+                       .offset = host[1],
+                       .size = payload.size(),
+                       .spell = spell},
+                      payload);
 }
 
 }  // namespace
@@ -84,7 +105,7 @@ outcome mail_socket::send(const outgoing_datagram& datagram, const address* sour
   if (error_ != 0) return -std::exchange(error_, 0);
 
   sent.bytes = std::make_shared<std::string>(as_text(datagram.buffer));
-  here_.tell(words_for("sends", datagram.buffer.size(), " to ", receiver), datagram.buffer);
+  tell_datagram<true>(here_, sent.to, datagram.buffer);
   network& net = here_.net;
   if (is_group(sent.to.host)) {
     const bool loops = sent.to.host.is_four()
@@ -269,10 +290,11 @@ outcome mail_socket::receive(datagram_run& into) {
   if (family_ == AF_UNIX) {
     into.envelope = {first.unix_sender != nullptr ? *first.unix_sender : address(),
                      local_address()};
+    here_.tell(words_for("reads", first.bytes->size(), " from ", into.envelope.sender), *first.bytes);
   } else {
     into.envelope = {first.from.to_address(), first.to.to_address(), is_group(first.to.host)};
+    tell_datagram<false>(here_, first.from, *first.bytes);
   }
-  here_.tell(words_for("reads", first.bytes->size(), " from ", into.envelope.sender), *first.bytes);
   return 0;
 }
 
