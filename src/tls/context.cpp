@@ -42,7 +42,8 @@ int accept_any_name(SSL*, int*, void*) { return SSL_TLSEXT_ERR_OK; }
 profile::profile(const SSL_METHOD* method, const std::vector<std::string>& protocols,
                  duration limit)
     : library_(simulated_host::current() != nullptr ? seeded_library() : nullptr),
- context_(SSL_CTX_new_ex(library_, nullptr, method)), handshake_limit_(limit) {
+      context_(SSL_CTX_new_ex(library_, nullptr, method)),
+      handshake_limit_(limit) {
   require(context_ != nullptr);
   // The system's configuration may ask for more, but not for less.
   if (SSL_CTX_get_min_proto_version(native()) < TLS1_2_VERSION) {

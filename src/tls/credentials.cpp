@@ -13,8 +13,8 @@ int refuse_passphrase(char*, int, int, void* asked) {
 
 owned<EVP_PKEY> read_key(file_set& disk, const std::string& file, OSSL_LIB_CTX* library) {
   bool asked = false;
-  owned<EVP_PKEY> key(
-      PEM_read_bio_PrivateKey_ex(disk.open(file).get(), nullptr, refuse_passphrase, &asked, library, nullptr));
+  owned<EVP_PKEY> key(PEM_read_bio_PrivateKey_ex(disk.open(file).get(), nullptr, refuse_passphrase,
+                                                 &asked, library, nullptr));
   if (!key) fail_to_load(asked ? errc::encrypted_key : errc::no_key, file);
   return key;
 }
@@ -43,10 +43,12 @@ owned<STACK_OF(X509)> read_certificates(file_set& disk, const std::string& file)
 }
 
 credentials::credentials(file_set& disk, const identity& files, OSSL_LIB_CTX* library)
-    : issuers(read_certificates(disk, files.chain_file)), certificate(sk_X509_shift(issuers.get())) {
+    : issuers(read_certificates(disk, files.chain_file)),
+      certificate(sk_X509_shift(issuers.get())) {
   const std::string& key_file = files.key_file.empty() ? files.chain_file : files.key_file;
   key = read_key(disk, key_file, library);
-  if (X509_check_private_key(certificate.get(), key.get()) != 1) fail_to_load(errc::key_mismatch, key_file);
+  if (X509_check_private_key(certificate.get(), key.get()) != 1)
+    fail_to_load(errc::key_mismatch, key_file);
 }
 
 std::vector<std::string> credentials::names() const {

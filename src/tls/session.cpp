@@ -46,8 +46,8 @@ result<void> tls_session::emit(const_buffer bytes) noexcept {
 }
 
 task<result<tls::stream>> tls_session::establish(streams::any_stream lower,
-result<std::shared_ptr<tls::profile>> settings,
-std::optional<std::string> name,
+                                                 result<std::shared_ptr<tls::profile>> settings,
+                                                 std::optional<std::string> name,
                                                  std::string read_ahead) {
   if (!settings) co_return settings.error();
   const duration limit = (*settings)->handshake_limit();

@@ -42,7 +42,8 @@ void date_tickets_by_host(SSL_CTX* context) {
   const auto judge = [](SSL*, SSL_SESSION* session, const unsigned char*, std::size_t,
                         SSL_TICKET_STATUS status, void*) -> SSL_TICKET_RETURN {
     const bool is_ours = status == SSL_TICKET_SUCCESS || status == SSL_TICKET_SUCCESS_RENEW;
-    if (!is_ours || host_time() - SSL_SESSION_get_time(session) > SSL_SESSION_get_timeout(session)) {
+    if (!is_ours ||
+        host_time() - SSL_SESSION_get_time(session) > SSL_SESSION_get_timeout(session)) {
       return SSL_TICKET_RETURN_IGNORE_RENEW;
     }
     // So that OpenSSL, which judges it next, finds it fresh.

@@ -111,9 +111,9 @@ class riot {
 
   task<> call(life own) {
     // Without probes, TCP waits for ever for a peer that has vanished.
-    const connection::connect_options probing{
-        .options = {socket_option::keep_alive(true), socket_option::keep_alive_idle(1s),
-                    socket_option::keep_alive_interval(1s)}};
+    const connection::connect_options probing{.options = {socket_option::keep_alive(true),
+                                                          socket_option::keep_alive_idle(1s),
+                                                          socket_option::keep_alive_interval(1s)}};
     for (;;) {
       co_await rest();
       const troublemaker afterwards{this};

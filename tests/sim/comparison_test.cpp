@@ -18,7 +18,8 @@ std::vector<address> places_for(const player& on, family kind, std::uint16_t por
                              std::to_string(id >> 8 & 255) + '.' + std::to_string(id & 255);
     const std::string name = (index == 0 ? "unix:@" : "unix:") + on.folder + '/' + number;
     all.push_back(
-        address::parse(kind == family::internet ? host + ':' + std::to_string(port) : name).value());
+        address::parse(kind == family::internet ? host + ':' + std::to_string(port) : name)
+            .value());
   }
   return all;
 }

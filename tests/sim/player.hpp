@@ -39,7 +39,8 @@ class player {
     return said.size() < steps && (script_ == nullptr || said.empty() || agrees());
   }
 
-  // What ends in the simulation is waited for. What does not is only tried, so no time can be short.
+  // What ends in the simulation is waited for. What does not is only tried, so no time can be
+  // short.
   duration patience() const {
     return script_ != nullptr && script_->at(said.size()).ends_with(": waits") ? 0s : 20s;
   }

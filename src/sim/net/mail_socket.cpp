@@ -290,7 +290,8 @@ outcome mail_socket::receive(datagram_run& into) {
   if (family_ == AF_UNIX) {
     into.envelope = {first.unix_sender != nullptr ? *first.unix_sender : address(),
                      local_address()};
-    here_.tell(words_for("reads", first.bytes->size(), " from ", into.envelope.sender), *first.bytes);
+    here_.tell(words_for("reads", first.bytes->size(), " from ", into.envelope.sender),
+               *first.bytes);
   } else {
     into.envelope = {first.from.to_address(), first.to.to_address(), is_group(first.to.host)};
     tell_datagram<false>(here_, first.from, *first.bytes);
