@@ -5,7 +5,7 @@ endif()
 evloom_gtest(cxx_tests
   cancellation_test.cpp coordination_test.cpp fast_paths_test.cpp loop_test.cpp net_test.cpp
   stream_test.cpp task_test.cpp)
-target_link_libraries(cxx_tests PRIVATE evloom_test_support evloom::evloom)
+target_link_libraries(cxx_tests PRIVATE evloom_test_worlds)
 target_precompile_headers(cxx_tests PRIVATE <gtest/gtest.h> <evloom/evloom.hpp> <thread>)
 # So that libevloom finds the tests' getaddrinfo and posix_spawnp.
 set_target_properties(cxx_tests PROPERTIES ENABLE_EXPORTS ON)

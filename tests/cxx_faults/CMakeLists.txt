@@ -6,7 +6,7 @@ endif()
 # use. g++ then takes the files for headers, and warns of their unnamed namespaces.
 function(evloom_cxx_fault_program name)
   evloom_gtest(${name} kit.cpp ${ARGN})
-  target_link_libraries(${name} PRIVATE evloom_test_support evloom::evloom)
+  target_link_libraries(${name} PRIVATE evloom_test_worlds)
   set_target_properties(${name} PROPERTIES UNITY_BUILD ${EVLOOM_UNITY} UNITY_BUILD_BATCH_SIZE 0)
   target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
   if(EVLOOM_SANITIZE)

@@ -4,7 +4,7 @@ endif()
 
 evloom_gtest(file_tests ../cxx_faults/kit.cpp
   children_test.cpp open_files_test.cpp paths_test.cpp serving_test.cpp)
-target_link_libraries(file_tests PRIVATE evloom_test_support evloom::evloom)
+target_link_libraries(file_tests PRIVATE evloom_test_worlds)
 # One translation unit, for the reason that ../cxx_faults gives.
 set_target_properties(file_tests PROPERTIES UNITY_BUILD ${EVLOOM_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 target_compile_options(file_tests PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)

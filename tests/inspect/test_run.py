@@ -123,7 +123,7 @@ class CommandLine(Case):
             file = HERE.parents[1] / "src/cli/completion.bash"
             return subprocess.check_output(["bash", "-c", script, file, *words], text=True).split()
 
-        self.assertEqual(complete("t"), ["trace", "top"])
+        self.assertEqual(complete("t"), ["trace", "top", "tasks"])
         self.assertEqual(complete("run", "--stall", "1s", "--v"), ["--virtual-time"])
         self.assertEqual(complete("run", "--stall", "1s", "--f"), ["--fail-on-stall"])
         self.assertEqual(complete("trace", "--virtual-time", "--a"), ["--all-clocks"])

@@ -5,7 +5,7 @@ endif()
 # One translation unit, because parsing the headers is most of the build.
 evloom_gtest(net_tests names_test.cpp sockets_test.cpp datagram_test.cpp passing_test.cpp)
 set_target_properties(net_tests PROPERTIES UNITY_BUILD ${EVLOOM_UNITY})
-target_link_libraries(net_tests PRIVATE evloom_test_support evloom::evloom)
+target_link_libraries(net_tests PRIVATE evloom_test_worlds)
 
 if(TARGET evloom::dns)
   target_sources(net_tests PRIVATE dns_test.cpp)

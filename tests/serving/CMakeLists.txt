@@ -3,7 +3,7 @@ if(NOT TARGET evloom::evloom)
 endif()
 
 evloom_gtest(serving_tests scope_test.cpp server_test.cpp relay_test.cpp)
-target_link_libraries(serving_tests PRIVATE evloom_test_support evloom::evloom)
+target_link_libraries(serving_tests PRIVATE evloom_test_worlds)
 # One translation unit, since most of the time goes to the headers.
 set_target_properties(serving_tests PROPERTIES UNITY_BUILD ${EVLOOM_UNITY})
 evloom_engine_test(serving LABELS threads COMMAND serving_tests)

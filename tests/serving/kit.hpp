@@ -11,12 +11,17 @@ namespace evloom {
 template <class Handler, class Visitor>
 void visit_server(const serving::options& settings, Handler handler, Visitor visitor) {
   test_loop loop;
-  serving::server server(step(loop, listen("127.0.0.1:0")).value(), settings);
-  const auto visit = [&]() -> task<> {
-    co_await visitor(server);
-    server.drain();
+  // It catches signals on the loop, or the simulated host, where it is made.
+  std::optional<serving::server> server;
+  const auto make = [&]() -> task<> {
+    server.emplace((co_await listen("127.0.0.1:0")).value(), settings);
   };
-  step(loop, with_timeout(1h, all_of(server.run(handler), visit()))).value("the test hangs");
+  const auto visit = [&]() -> task<> {
+    co_await visitor(*server);
+    server->drain();
+  };
+  step(loop, make());
+  step(loop, with_timeout(1h, all_of(server->run(handler), visit()))).value("the test hangs");
 }
 
 inline task<connection> call(const serving::server& server, std::string greeting = {}) {

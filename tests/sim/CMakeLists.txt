@@ -6,7 +6,7 @@ endif()
 evloom_gtest(sim_tests hosts_test.cpp network_test.cpp disk_test.cpp explore_test.cpp)
 set_target_properties(sim_tests PROPERTIES UNITY_BUILD ${EVLOOM_UNITY})
 target_compile_options(sim_tests PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
-target_link_libraries(sim_tests PRIVATE evloom_test_support evloom::evloom)
+target_link_libraries(sim_tests PRIVATE evloom_test_worlds)
 add_test(NAME sim COMMAND sim_tests --gtest_brief=1)
 set_tests_properties(sim PROPERTIES TIMEOUT 300)
 

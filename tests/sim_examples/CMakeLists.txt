@@ -6,7 +6,7 @@ endif()
 evloom_gtest(sim_examples_tests kv_test.cpp proxy_test.cpp)
 set_target_properties(sim_examples_tests PROPERTIES UNITY_BUILD ${EVLOOM_UNITY})
 target_compile_options(sim_examples_tests PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
-target_link_libraries(sim_examples_tests PRIVATE evloom_test_support kv_parts proxy_parts)
+target_link_libraries(sim_examples_tests PRIVATE evloom_test_worlds kv_parts proxy_parts)
 
 # Compiling it takes long, so only a sanitized build does that unasked.
 set(labels "")

@@ -3,7 +3,7 @@ if(NOT TARGET evloom::evloom)
 endif()
 
 evloom_gtest(streams_tests laws_test.cpp writer_test.cpp)
-target_link_libraries(streams_tests PRIVATE evloom_test_support evloom::evloom)
+target_link_libraries(streams_tests PRIVATE evloom_test_worlds)
 # One translation unit, since most of the time goes to the headers.
 set_target_properties(streams_tests PROPERTIES UNITY_BUILD ${EVLOOM_UNITY})
 

@@ -8,12 +8,12 @@ target_compile_options(evloom_test_support PRIVATE ${EVLOOM_TEST_OPTIMISATION})
 file(REAL_PATH ${PROJECT_BINARY_DIR} build_dir)
 target_compile_definitions(evloom_test_support PRIVATE EVLOOM_BUILD_DIR="${build_dir}/")
 
-# Only the tests of libevloom call into this member.
+# What the tests of libevloom link instead.
 if(TARGET evloom)
-  target_sources(evloom_test_support PRIVATE worlds.cpp)
-  target_compile_definitions(evloom_test_support PRIVATE EVLOOM_TEST_HAS_SIM=$<BOOL:${EVLOOM_SIM}>)
-  target_compile_options(evloom_test_support
-    PRIVATE $<TARGET_PROPERTY:evloom,INTERFACE_COMPILE_OPTIONS>)
+  add_library(evloom_test_worlds STATIC worlds.cpp)
+  target_link_libraries(evloom_test_worlds PUBLIC evloom_test_support evloom::evloom)
+  target_compile_definitions(evloom_test_worlds PRIVATE EVLOOM_TEST_HAS_SIM=$<BOOL:${EVLOOM_SIM}>)
+  target_compile_options(evloom_test_worlds PRIVATE ${EVLOOM_TEST_OPTIMISATION})
 endif()
 
 # For a test that needs io_uring: COMMAND needs_ring PROGRAM..., with SKIP_RETURN_CODE 77.

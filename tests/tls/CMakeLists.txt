@@ -13,7 +13,7 @@ add_test(NAME tls_certificates
 set_tests_properties(tls_certificates PROPERTIES FIXTURES_SETUP tls_certificates TIMEOUT 120)
 
 evloom_gtest(tls_tests every_point_test.cpp handshake_test.cpp stream_test.cpp)
-target_link_libraries(tls_tests PRIVATE evloom_test_support evloom::tls OpenSSL::SSL)
+target_link_libraries(tls_tests PRIVATE evloom_test_worlds evloom::tls OpenSSL::SSL)
 target_compile_definitions(tls_tests PRIVATE EVLOOM_CERTIFICATES="${certificates}")
 # One translation unit, since most of the time goes to the headers.
 set_target_properties(tls_tests PROPERTIES UNITY_BUILD ${EVLOOM_UNITY})
