@@ -81,7 +81,8 @@ class assembly final : public detail::loop_parts {
                    .mail = &mail_,
                    .time = &time_,
                    .runs = &runs_,
-                   .outside = &detail::real_world()},
+                   .outside = &detail::real_world(),
+                   .dispose = take_apart},
         native_(*this, adopted),
         ready_(handle, *this),
         engine_(outside->make_engine(*this)) {
@@ -89,6 +90,16 @@ class assembly final : public detail::loop_parts {
   }
   assembly(const assembly&) = delete;
   assembly& operator=(const assembly&) = delete;
+
+ private:
+  static void take_apart(loop_parts& parts) noexcept {
+    auto* const whole = static_cast<assembly*>(&parts);
+    // Its tasks could never end, so like any thread's locals at exit they are left as they are.
+    if (whole->is_in_use()) return;
+    whole->wind_up();
+    // After `exit` in a watcher's callback, the engine still has the requests of run's operation.
+    if (!whole->runs_.is_inside_run_to_end()) delete whole;
+  }
 
   void wind_up() noexcept {
     // A cleanup watcher may spawn a task, and a task may make a watcher.
@@ -104,7 +115,6 @@ class assembly final : public detail::loop_parts {
     return membership_.is_this_thread() ? ready_.in_turn() : runs_.is_running();
   }
 
- private:
   detail::thread_membership membership_{*this};
   native_loop native_;
   detail::ready_queue ready_;
@@ -121,49 +131,7 @@ loop::loop(const loop_options& options) : parts_(new assembly(*this, nullptr, op
 loop::loop(struct ev_loop* adopted, const loop_options& options)
     : parts_(new assembly(*this, require(adopted), options)) {}
 
-loop::~loop() {
-  if (is_simulated()) return;
-  auto* const whole = static_cast<assembly*>(parts_);
-  // Its tasks could never end, so like any thread's locals at exit they are left as they are.
-  if (whole->is_in_use()) return;
-  whole->wind_up();
-  // After `exit` in a watcher's callback, the engine still has the requests of run's operation.
-  if (!whole->runs->is_inside_run_to_end()) delete whole;
-}
-
-loop& loop::current() {
-  const detail::loop_parts* const found = detail::loop_parts::current();
-  if (found == nullptr) throw std::logic_error("evloom: this thread has no loop");
-  return found->ready->handle;
-}
-
-void loop::run() { parts_->runs->run(); }
-
-void loop::run_to_end(detail::operation& operation) { parts_->runs->run_to_end(operation); }
-
-void loop::stop() noexcept { parts_->runs->stop(); }
-
-void loop::add(detail::scope_child* child) noexcept { parts_->runs->spawn(child); }
-
-loop_clock::time_point loop::now() const noexcept { return parts_->time->now(); }
-
-std::chrono::system_clock::time_point loop::wall_now() const noexcept {
-  return parts_->time->wall_now();
-}
-
-bool loop::is_simulated() const noexcept { return parts_->driven_by != nullptr; }
-
 engine loop::engine() const noexcept { return parts_->io->kind(); }
-
-std::string loop::dump_tasks() const { return parts_->runs->dump(); }
-
-std::string loop::dump_tasks(const dump_options& options) const {
-  return parts_->runs->dump(options.fold);
-}
-
-struct ev_loop* loop::native() const noexcept {
-  return parts_->use_native();
-}
 
 test_loop::test_loop(duration patience) {
   detail::loop_parts& parts = detail::loop_parts::of(*this);

@@ -7,11 +7,6 @@ namespace evloom::sim {
 
 namespace inner = detail::simulated;
 
-failure::failure(const std::string& report, std::uint64_t seed, std::exception_ptr cause)
-    : runtime_error(report), seed_(seed), cause_(std::move(cause)) {}
-
-failure::~failure() = default;
-
 const std::string& host::name() const noexcept { return machine_->name(); }
 
 address host::at(std::uint16_t port) const noexcept {

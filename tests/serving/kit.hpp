@@ -6,21 +6,22 @@
 
 namespace evloom {
 
+// A server catches signals on the loop, or the simulated host, where it is made.
+inline task<> make_server(std::optional<serving::server>& made, const serving::options& settings) {
+  made.emplace((co_await listen("127.0.0.1:0")).value(), settings);
+}
+
 // Runs `visitor(server)` beside a server of `handler`, which drains when the visitor ends. Time is
 // virtual.
 template <class Handler, class Visitor>
 void visit_server(const serving::options& settings, Handler handler, Visitor visitor) {
   test_loop loop;
-  // It catches signals on the loop, or the simulated host, where it is made.
   std::optional<serving::server> server;
-  const auto make = [&]() -> task<> {
-    server.emplace((co_await listen("127.0.0.1:0")).value(), settings);
-  };
   const auto visit = [&]() -> task<> {
     co_await visitor(*server);
     server->drain();
   };
-  step(loop, make());
+  step(loop, make_server(server, settings));
   step(loop, with_timeout(1h, all_of(server->run(handler), visit()))).value("the test hangs");
 }
 

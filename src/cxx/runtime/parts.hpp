@@ -42,6 +42,8 @@ struct loop_parts {
   io_engine* io = nullptr;
   // Set only in a simulation, where there is no `mail`.
   driver* driven_by = nullptr;
+  // What the handle's destructor does. Null where the parts are a driver's.
+  void (*dispose)(loop_parts&) noexcept = nullptr;
   // Of `resident`: what refers to the loop and may outlive it.
   link residents{};
 };
