@@ -309,6 +309,7 @@ class Log(KvCase):
             whole.replace(b"$10\r\n0123", b"$99\r\n0123"),
             whole.replace(b"*5", b"?5", 1),
             b"Some other file.\n",
+            bytes(1024) + b"Another, which starts with zeros.\n",
         ]:
             self.log.write_bytes(contents)
             self.check_refusal("is damaged", "kv", f"{HOST}:0", self.log)

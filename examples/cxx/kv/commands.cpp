@@ -121,14 +121,14 @@ void session::publish(words given) {
   append_bulk(message, given[1]);
   append_bulk(message, given[2]);
   std::int64_t reached = 0;
-  for (session* const subscriber : found->value) reached += subscriber->deliver(message) ? 1 : 0;
+  for (const auto& [number, each] : found->value) reached += each->deliver(message) ? 1 : 0;
   reply_number(reached);
 }
 
 void session::subscribe(words given) {
   for (const std::string_view name : given.subspan(1)) {
     const std::string& channel = *channels_.emplace(name).first;
-    data_.subscribers.find_or_add(channel).value.insert(this);
+    data_.subscribers.find_or_add(channel).value.emplace(number_, this);
     reply({"*3\r\n$9\r\nsubscribe\r\n"sv});
     reply_bulk(channel);
     reply_number(static_cast<std::int64_t>(channels_.size()));

@@ -12,14 +12,18 @@ namespace {
 using evloom::task;
 
 constexpr std::size_t longest_record = longest_request + 256;
+constexpr std::size_t sector_bytes = 512;
+
+using word_list = std::span<const std::string_view>;
 
 // FNV-1a. With the offset in it, a value that holds a copy of a record cannot pass for one.
-std::string checksum(std::uint64_t offset, std::span<const std::string_view> words) {
+std::string checksum(std::uint64_t offset, bool begins_group, word_list words) {
   std::uint32_t hash = 2166136261;
   const auto mix = [&](std::uint64_t part) {
     hash = (hash ^ static_cast<std::uint32_t>(part)) * 16777619;
   };
   mix(offset);
+  mix(begins_group ? 1 : 0);
   for (const std::string_view word : words) {
     mix(word.size());
     for (const char byte : word) mix(static_cast<unsigned char>(byte));
@@ -27,27 +31,47 @@ std::string checksum(std::uint64_t offset, std::span<const std::string_view> wor
   return std::to_string(hash);
 }
 
-bool is_intact(std::uint64_t offset, std::span<const std::string_view> words) {
-  const bool known = (words.size() == 5 && words[0] == "SET" && parse_integer(words[3])) ||
-                     (words.size() == 3 && words[0] == "DEL");
-  return known && words.back() == checksum(offset, words.first(words.size() - 1));
+bool is_intact(std::uint64_t offset, bool begins_group, word_list record) {
+  const bool known = (record.size() == 5 && record[0] == "SET" && parse_integer(record[3])) ||
+                     (record.size() == 3 && record[0] == "DEL") ||
+                     (record.size() == 3 && record[0] == "LOG" && record[1] == "1");
+  return known && record.back() == checksum(offset, begins_group, record.first(record.size() - 1));
 }
 
-// Whether the end of the file is the beginning of one record, and no more.
+// Where `tail` first has nothing but zeros up to the end of a sector, or else its size.
+std::size_t first_hole(std::uint64_t offset, std::string_view tail) {
+  for (std::size_t at = 0; at < tail.size();) {
+    const std::string_view part = tail.substr(at, sector_bytes - (offset + at) % sector_bytes);
+    if (part.find_first_not_of('\0') == std::string_view::npos) return at;
+    at += part.size();
+  }
+  return tail.size();
+}
+
+// Whether a crash during the last group's write explains the end of the file. A power cut may keep
+// any of that group's sectors, and the rest read as zeros.
 bool is_torn(std::uint64_t offset, std::string_view tail) {
-  // A power cut can leave a file longer than what reached the disk, and the rest reads as zeros.
   tail = tail.substr(0, tail.find_last_not_of('\0') + 1);
+  // The first record is synced alone, so a file that starts with a hole is not ours.
+  const std::size_t hole = offset == 0 ? tail.size() : first_hole(offset, tail);
   command record;
-  const parsed first = parse_array(tail, longest_record, record);
+  const parsed first = parse_array(tail.substr(0, hole), longest_record, record);
   if (first.size != 0 || first.error != nullptr) return false;
-  // A damaged length looks the same, but has whole records behind it.
-  for (std::size_t at = 0; (at = tail.find("\n*", at)) != std::string_view::npos;) {
-    ++at;
+  // A damaged length has whole records behind it, and an earlier group has a later one.
+  for (std::size_t at = 0; (at = tail.find('*', at + 1)) != std::string_view::npos;) {
     if (!tail.substr(at).starts_with("*5\r") && !tail.substr(at).starts_with("*3\r")) continue;
-    const bool whole = parse_array(tail.substr(at), longest_record, record).size != 0;
-    if (whole && is_intact(offset + at, record.words)) return false;
+    if (parse_array(tail.substr(at), longest_record, record).size == 0) continue;
+    if (is_intact(offset + at, true, record.words)) return false;
+    if (at < hole && is_intact(offset + at, false, record.words)) return false;
   }
   return true;
+}
+
+void restore(word_list record, store& items) {
+  if (record[0] == "LOG") return;
+  const moment expiry = record[0] == "SET" ? parse_integer(record[3]).value_or(never) : never;
+  if (record[0] == "DEL" || (expiry != never && expiry < now())) return items.erase(record[1]);
+  items.set(record[1], record[2], expiry);
 }
 
 }  // namespace
@@ -56,26 +80,22 @@ task<> write_log::replay(store& items) {
   evloom::file source = (co_await evloom::file::open(path_)).value(path_);
   evloom::buffered_reader input(source, 2 * longest_record);
   command record;
-  const std::vector<std::string_view>& words = record.words;
-  for (;;) {
-    const parsed found = parse_array(input.buffered(), longest_record, record);
-    if (found.size == 0) {
-      const evloom::result<void> filled = co_await input.fill();
-      if (filled) continue;
-      if (filled.error() == evloom::errc::too_long) break;
-      if (filled.error() != evloom::errc::end_of_stream) filled.value(path_);
-      if (is_torn(size_, input.buffered())) co_return;
-      break;
+  evloom::result<void> filled;
+  while (filled) {
+    const std::size_t size = parse_array(input.buffered(), longest_record, record).size;
+    if (size == 0) {
+      filled = co_await input.fill();
+      continue;
     }
-    if (!is_intact(size_, words)) break;
-    const moment expiry = words[0] == "SET" ? parse_integer(words[3]).value_or(never) : never;
-    if (words[0] == "DEL" || (expiry != never && expiry < now())) {
-      items.erase(words[1]);
-    } else {
-      items.set(words[1], words[2], expiry);
-    }
-    input.consume(found.size);
-    size_ += found.size;
+    if (!is_intact(size_, false, record.words) && !is_intact(size_, true, record.words)) break;
+    restore(record.words, items);
+    input.consume(size);
+    size_ += size;
+  }
+  while (filled) filled = co_await input.fill();
+  if (filled.error() != evloom::errc::too_long) {
+    if (filled.error() != evloom::errc::end_of_stream) filled.value(path_);
+    if (is_torn(size_, input.buffered())) co_return;
   }
   throw std::runtime_error(path_ + ": the record at byte " + std::to_string(size_) +
                            " is damaged, or this is not a log of kv's");
@@ -89,6 +109,12 @@ task<> write_log::open(std::string path, store& items) {
   }
   co_await replay(items);
   (co_await file_.truncate(size_)).value(path_);
+  if (size_ == 0) {
+    record({"LOG", "1"});
+    const std::string heading = std::exchange(gathered_, {});
+    has_gathered_.reset();
+    (co_await file_.write_all(heading)).value(path_);
+  }
   // The last run may have died before it synced what clients are about to read.
   (co_await file_.sync()).value(path_);
   const std::string folder = path_.substr(0, path_.rfind('/') + 1) + '.';
@@ -97,7 +123,7 @@ task<> write_log::open(std::string path, store& items) {
 }
 
 void write_log::record(std::initializer_list<std::string_view> words) {
-  const std::string sum = checksum(size_, words);
+  const std::string sum = checksum(size_, gathered_.empty(), words);
   // Taken first, so that a lack of memory cannot leave half a record.
   constexpr std::size_t most_framing = 128;
   std::size_t needed = gathered_.size() + most_framing;

@@ -1,7 +1,7 @@
 // The file that lets the store survive a crash.
 //
 // A record is a RESP array: SET key value expiry checksum, or DEL key checksum. It states an
-// outcome, not a change, so replaying it does not depend on the time.
+// outcome, not a change, so replaying it does not depend on the time. The first is LOG 1 checksum.
 #pragma once
 
 #include <evloom/file.hpp>
@@ -13,7 +13,7 @@ namespace kv {
 
 class write_log {
  public:
-  // Replays the file into `items`, and cuts off a torn last record. Throws for any other damage.
+  // Replays the file into `items`, and cuts off a torn last group. Throws for any other damage.
   // A log that is never opened keeps nothing, and is always synced.
   evloom::task<> open(std::string path, store& items);
   bool is_open() const noexcept { return file_.is_open(); }

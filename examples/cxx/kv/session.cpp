@@ -28,7 +28,7 @@ session::~session() {
   for (const std::string& channel : channels_) {
     auto* const found = data_.subscribers.find(channel);
     if (found == nullptr) continue;
-    found->value.erase(this);
+    found->value.erase(number_);
     if (found->value.empty()) data_.subscribers.erase(*found);
   }
 }

@@ -3,8 +3,8 @@
 
 #include <evloom/serving.hpp>
 #include <evloom/streams.hpp>
+#include <map>
 #include <set>
-#include <unordered_set>
 
 #include "kv/log.hpp"
 #include "kv/protocol.hpp"
@@ -16,7 +16,9 @@ class session;
 struct database {
   store items;
   write_log log;
-  table<std::unordered_set<session*>> subscribers;
+  // By their numbers, since an order by address would differ between runs of a simulation.
+  table<std::map<std::uint64_t, session*>> subscribers;
+  std::uint64_t sessions_made = 0;
   // One is enough, since no command waits.
   command current;
 };
@@ -67,6 +69,7 @@ class session {
 
   evloom::serving::client& client_;
   database& data_;
+  std::uint64_t number_ = ++data_.sessions_made;
   evloom::buffered_reader input_;
   evloom::streams::buffered_writer output_;
   std::set<std::string> channels_;
