@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include <algorithm>
 #include <span>
 
 #include "cli/mappings.hpp"
@@ -174,6 +175,20 @@ class unwinder::walk {
     return caller;
   }
 
+  // Whether each frame's call can have led to the frame within it, as those of leftovers seldom
+  // can.
+  bool is_coherent(const std::vector<frame>& frames) {
+    const auto is_impossible = [&](const frame& callee, const frame& caller) {
+      const place from = locate(*caller.registers[pc_register]);
+      const place to = locate(callee.instruction());
+      if (!caller.is_calling || !from.file) return false;
+      const std::optional<x86::call> call = x86::call_before(*from.file, from.address);
+      return call && call->target &&
+             !x86::may_lead_to(*from.file, *call->target, to.file == from.file ? to.address : 0);
+    };
+    return std::ranges::adjacent_find(frames, is_impossible) == frames.end();
+  }
+
   // A sleeping thread's frame pointer is unknown unless a callee has saved it. It points just below
   // the return address, at the distance that the prologue shows unless the function uses alloca.
   // Further up, a word counts only if it can be no leftover from an earlier call.
@@ -204,6 +219,7 @@ class unwinder::walk {
       if (rest.frames.size() < 2) continue;
       if (slot == expected && calls_it) return rest;
       if (!rest.complete && rest.frames.size() < most_frames) continue;
+      if (!is_coherent(rest.frames)) continue;
       if (slot == expected || calls_it ||
           std::none_of(rest.frames.begin() + 1, rest.frames.end(), is_same_function))
         return rest;

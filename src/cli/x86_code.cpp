@@ -39,7 +39,7 @@ bool follows_first_push(Dwarf_Frame* rules) {
 
 std::optional<std::uint64_t> function_around(code_file& file, std::uint64_t address) {
   bool is_first_row = false;
-  for (int row = 0; row < most_rows_in_a_function; ++row) {
+  for (int count = 0; count < most_rows_in_a_function; ++count) {
     const frame_rules rules = file.rules_at(address);
     if (!rules) break;
     Dwarf_Addr start = 0;
@@ -78,6 +78,55 @@ bool is_plt_entry(std::string_view code) {
   return code.starts_with(jump_through_pointer);
 }
 
+struct row {
+  Dwarf_Addr start = 0;
+  Dwarf_Addr end = 0;
+};
+
+std::optional<row> row_at(code_file& file, std::uint64_t address) {
+  const frame_rules rules = file.rules_at(address);
+  if (!rules) return std::nullopt;
+  row found;
+  dwarf_frame_info(rules.get(), &found.start, &found.end, nullptr);
+  return found;
+}
+
+// Too far if no padding parts it from the next function.
+std::optional<std::uint64_t> end_of_function(code_file& file, std::uint64_t address) {
+  for (int count = 0; count < most_rows_in_a_function; ++count) {
+    const std::optional<row> next = row_at(file, address);
+    if (!next) return count == 0 ? std::nullopt : std::optional(address);
+    address = next->end;
+  }
+  return std::nullopt;
+}
+
+// Most instructions are not told from their operands, so it may find a jump that is none.
+bool may_jump_out(code_file& file, std::uint64_t begin, std::uint64_t end) {
+  const auto starts_another = [&](std::uint64_t target) {
+    const std::optional<row> there =
+        target >= begin && target < end ? std::nullopt : row_at(file, target);
+    return there && (there->start == target || is_plt_entry(file.bytes(target, 8)));
+  };
+  const std::string_view code = file.bytes(begin, end - begin);
+  for (std::size_t at = 0; at + 1 < code.size(); ++at) {
+    const auto operation = static_cast<std::uint8_t>(code[at]);
+    const std::string_view rest = code.substr(at + 1);
+    // The operand of a call backwards ends in FF.
+    if (code[at] == direct_call[0] && row_at(file, begin + at + 5 + operand<std::int32_t>(rest))) {
+      at += 4;
+      continue;
+    }
+    // JMP is FF /4, EB or E9, and a conditional one 7x or 0F 8x.
+    if (operation == 0xff && (rest[0] & 0x38) == 0x20) return true;
+    const bool is_short = operation == 0xeb || (operation & 0xf0) == 0x70;
+    const bool is_near = operation == 0xe9 || (operation & 0xf0) == 0x80;
+    if (is_short && starts_another(begin + at + 2 + operand<std::int8_t>(rest))) return true;
+    if (is_near && starts_another(begin + at + 5 + operand<std::int32_t>(rest))) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 std::optional<prologue> prologue_of(code_file& file, std::uint64_t address) {
@@ -102,6 +151,11 @@ std::optional<call> call_before(const code_file& file, std::uint64_t return_addr
     if (code.starts_with('\xff') && (code[1] & 0x38) == 0x10) return call{};
   }
   return std::nullopt;
+}
+
+bool may_lead_to(code_file& file, std::uint64_t target, std::uint64_t address) {
+  const std::optional<std::uint64_t> end = end_of_function(file, target);
+  return !end || (address >= target && address < *end) || may_jump_out(file, target, *end);
 }
 
 }  // namespace evloom::cli::x86

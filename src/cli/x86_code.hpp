@@ -23,4 +23,7 @@ struct call {
 
 std::optional<call> call_before(const code_file& file, std::uint64_t return_address);
 
+// False only if the function at `target` neither holds `address` nor can jump to another.
+bool may_lead_to(code_file& file, std::uint64_t target, std::uint64_t address);
+
 }  // namespace evloom::cli::x86
