@@ -28,6 +28,14 @@ TEST(Event, WakesEveryWaiterButNotInsideSet) {
   });
 }
 
+TEST(Event, ItsWaitersCanBeCancelledAfterItIsGone) {
+  test_loop loop;
+  auto flag = std::make_unique<event>();
+  const timer_watcher destroy(loop, 1s, [&] { flag.reset(); });
+  const auto outcome = loop.run(with_timeout(2s, all_of(flag->wait(), flag->wait())));
+  EXPECT_EQ(outcome.error(), errc::timed_out);
+}
+
 TEST(Semaphore, LimitsInOrderAndLosesNoPermit) {
   semaphore slots(2);
   std::vector<int> order;

@@ -65,7 +65,7 @@ class waiter : public lowlevel::operation<>, public link {
   void cancel() noexcept final {
     const typename Lock::guard held(lock_);
     // Another thread has served it, and the news is on its way.
-    if (alone()) return;
+    if (Lock::shared && alone()) return;
     unlink();
     finish_cancelled();
   }
