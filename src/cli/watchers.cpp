@@ -74,7 +74,7 @@ void print_watchers(const loop_view& loop) {
   if (!loop.tasks.complete) print({{"Some tasks are left out: the listing is full."}});
   if (hidden > 0)
     print({{"Not shown: " + count_of(static_cast<std::int64_t>(hidden), "watcher") +
-            " of libevloom's own. 'evloom tasks' has all that tasks wait for."}});
+            " of libevloom's own. A row marked task is a wait, which need not be a watcher."}});
 }
 
 }  // namespace
