@@ -124,7 +124,10 @@ class [[nodiscard]] result : public detail::result_status {
   // By value, so that `for (auto& x : f().value())` does not dangle.
   T value(std::string_view context = {}) && { return std::move(value(context)); }
 
-  T value_or(T fallback) const& { return value_ ? *value_ : std::move(fallback); }
+  T value_or(T fallback) const& {
+    if (value_) return *value_;
+    return fallback;
+  }
   T value_or(T fallback) && { return value_ ? std::move(*value_) : std::move(fallback); }
 
   T& operator*() & { return value(); }

@@ -19,8 +19,12 @@ void host::resume() const { machine_->resume(); }
 void host::crash() const { machine_->crash(); }
 void host::restart() const { machine_->start(); }
 void host::signal(int number) const { machine_->signal(number); }
-void host::step_clock(duration change) const { machine_->step_clock(inner::to_ticks(change)); }
 std::string host::dump_tasks() const { return machine_->dump_tasks(); }
+
+void host::step_clock(duration change) const {
+  inner::validate_clock_change(change, "a step of the clock");
+  machine_->step_clock(inner::to_ticks(change));
+}
 
 void host::set_disk(const disk_options& wanted) const {
   inner::validate(wanted);

@@ -11,12 +11,14 @@ namespace {
 constexpr std::size_t events_in_report = 30;
 constexpr std::size_t hosts_in_report = 20;
 
-const sim::options& validated(const sim::options& settings) {
+sim::options validated(const sim::options& settings) {
   validate(settings);
   return settings;
 }
 
 std::uint64_t choose_seed(const sim::options& settings) {
+  require(!settings.seed || trial::current == nullptr, "a simulation in a scenario",
+          "must have no seed of its own");
   if (settings.seed) return *settings.seed;
   if (trial::current != nullptr) return trial::current->wanted.seed;
   return replay_from_environment().value_or(replay{1}).seed;
@@ -96,8 +98,9 @@ std::vector<ip> universe::addresses_for(const sim::host_options& wanted) {
 
 void universe::add_name(const std::string& name, std::vector<ip> addresses) {
   const std::string known = network::canonical(name);
-  require(is_host_name(known), "the name \"" + printable(name) + '"',
-          "must be letters, digits, '-', '_' and '.', and neither a number nor localhost");
+  require(
+      is_host_name(known), "the name \"" + printable(name) + '"',
+      "must be up to 253 letters, digits, '-', '_' and '.', and neither a number nor localhost");
   net.names[known] = std::move(addresses);
 }
 
@@ -141,7 +144,9 @@ void universe::begin_run() {
     throw std::logic_error("evloom::sim: a host's task cannot run a simulation");
   }
   turns.guard->owner = std::this_thread::get_id();
-  if (trial_ != nullptr && !faults_) faults_.emplace(*trial_, net, machines);
+  if (trial_ == nullptr || faults_) return;
+  trial_->has_run = true;
+  faults_.emplace(*trial_, net, machines);
 }
 
 void universe::end_run() {

@@ -6,7 +6,7 @@ namespace evloom::detail::simulated {
 namespace {
 
 void require_time(duration time, const char* name) {
-  require(time >= duration::zero(), name, "must not be negative");
+  require(time.count() >= 0, name, "must be 0 or more");
 }
 
 void require_chance(double chance, const char* name) {
@@ -17,6 +17,10 @@ void require_chance(double chance, const char* name) {
 
 void require(bool holds, std::string_view subject, const char* rule) {
   if (!holds) throw std::invalid_argument("evloom::sim: " + std::string(subject) + ' ' + rule);
+}
+
+void validate_clock_change(duration change, const char* name) {
+  require(std::fabs(change / std::chrono::years(1)) <= 60, name, "must be within 60 years");
 }
 
 void validate(const sim::link_options& settings) {
@@ -54,7 +58,7 @@ void validate(const sim::options& settings) {
 
 void validate(const sim::host_options& settings) {
   if (settings.disk) validate(*settings.disk);
-  require(!std::isnan(settings.clock_skew.count()), "clock_skew", "must be a number");
+  validate_clock_change(settings.clock_skew, "clock_skew");
   require(std::fabs(settings.clock_drift) <= 1, "clock_drift", "must be from -1 to 1");
 }
 

@@ -7,6 +7,7 @@ namespace evloom::detail::simulated {
 
 void require(bool holds, std::string_view subject, const char* rule);
 
+void validate_clock_change(duration change, const char* name);
 void validate(const sim::link_options& settings);
 void validate(const sim::disk_options& settings);
 void validate(const sim::options& settings);

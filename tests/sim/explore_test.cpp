@@ -135,6 +135,8 @@ TEST(Explore, ASeedThatDiesHangsOrFailsAnExpectationIsNamed) {
   EXPECT_TRUE(contains(trouble_at_seed_three([] { ::pause(); }, 100ms), "real_time_limit"));
   EXPECT_TRUE(contains(trouble_at_seed_three([] { ADD_FAILURE() << "in a seed"; }), "in a seed"));
   EXPECT_TRUE(contains(exploring([] {}), "made no simulation"));
+  EXPECT_TRUE(contains(exploring([] { const sim::simulation unused; }), "never ran"));
+  EXPECT_TRUE(contains(exploring([] { const sim::simulation own({.seed = 5}); }), "no seed"));
 }
 
 TEST(Explore, TheSeedIsReadAsPeopleWriteIt) {
@@ -148,6 +150,26 @@ TEST(Explore, TheSeedIsReadAsPeopleWriteIt) {
     EXPECT_TRUE(contains(message_thrown_by([] { const sim::simulation world; }), "EVLOOM_SEED="))
         << written;
   }
+}
+
+TEST(Explore, AReplayOfAFaultThatTheSeedLacksIsRefused) {
+  for (const char* written : {"1:0", "1:99"}) {
+    const seed_variable setting(written);
+    const auto replay = [] { sim::explore([] { run_alone([] { return yields(1); }); }); };
+    EXPECT_TRUE(contains(message_thrown_by(replay), "does not have")) << written;
+  }
+}
+
+TEST(Determinism, AFrameworksFailureIsNoDifference) {
+  bool failed = false;
+  const auto scenario = [&] {
+    run_alone([] { return yields(1); });
+    failed = true;
+  };
+  const sim::explore_options settings{.seeds = 1, .has_failed = [&] { return failed; }};
+  EXPECT_TRUE(message_thrown_by([&] {
+                sim::check_determinism(scenario, settings);
+              }).starts_with("a check of the test framework failed"));
 }
 
 TEST(Determinism, HoldsUnderFaultsAndNamesTheFirstDifference) {

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <cmath>
 #include <csignal>
 #include <evloom/serving.hpp>
 #include <set>
@@ -257,6 +258,19 @@ TEST(Hosts, WhatCannotBeSimulatedIsRefusedByName) {
     co_return;
   });
   refuses("a real descriptor", [&]() -> task<> { (void)co_await real.first.write_all("leak"); });
+  const std::function<bool()> calls_that_do_not_wait[] = {
+      [&] { return real.first.shutdown_write().has_value(); },
+      [&] { return real.first.set_option(socket_option::keep_alive(true)).has_value(); },
+      [&] { return real.first.get_option(socket_option::keep_alive).has_value(); },
+      [&] { return real.first.local_address().has_value(); },
+      [&] { return real.first.peer_address().has_value(); },
+  };
+  for (const std::function<bool()>& succeeds : calls_that_do_not_wait) {
+    refuses("a real descriptor", [&]() -> task<> {
+      EXPECT_FALSE(succeeds());
+      co_return;
+    });
+  }
   refuses("adopt", []() -> task<> {
     EXPECT_FALSE(byte_stream::adopt(::dup(STDERR_FILENO)));
     co_return;
@@ -303,6 +317,7 @@ TEST(Hosts, BadSettingsAreNamed) {
                        "is taken"));
   EXPECT_TRUE(contains(refusal([&] { world.add_host("x", forever, {.addresses = {"1.2.3.4:5"}}); }),
                        "without a port"));
+  EXPECT_TRUE(contains(refusal([&] { first.step_clock(duration(NAN)); }), "60 years"));
   EXPECT_TRUE(contains(refusal([&] { world.partition(first, first); }), "two different"));
   EXPECT_TRUE(contains(refusal([&] { first.set_disk({.error_rate = 5}); }), "error_rate"));
   EXPECT_TRUE(

@@ -8,7 +8,7 @@
 namespace evloom {
 
 // Each packet takes exactly 1 ms.
-inline const sim::options steady{.link = {.jitter = 0s}};
+inline constexpr sim::options steady{.link = {.jitter = 0s}};
 
 inline loop_clock::duration elapsed() { return loop_clock::now().time_since_epoch(); }
 

@@ -115,6 +115,32 @@ TEST(Network, AOneWayPartitionLetsTheOtherWayThrough) {
   });
 }
 
+TEST(Network, AWriterGivesUpWhenOnlyItsAcknowledgementsAreLost) {
+  for (const bool heals : {false, true}) {
+    sim::simulation world(steady);
+    const sim::host server = world.add_host("server", []() -> task<> {
+      listener door = (co_await listen(":7")).value();
+      const connection peer = (co_await door.accept()).value();
+      co_await forever();
+    });
+    std::string answer;
+    const sim::host client = world.add_client("client", [&]() -> task<> {
+      connection peer = (co_await connect("server:7")).value();
+      peer.set_option(socket_option::user_timeout(5s)).value();
+      co_await sleep_for(1s);
+      answer = co_await ask(peer, "one");
+    });
+    world.run_for(500ms);
+    world.partition_one_way(server, client);
+    world.run_for(2s);
+    if (heals) world.heal();
+    world.run_for(3s);
+    EXPECT_EQ(answer, "");
+    world.run_for(1s);
+    EXPECT_EQ(answer, heals ? "" : bracketed(std::errc::timed_out));
+  }
+}
+
 TEST(Network, AHeldLinkLosesNothingHoweverLong) {
   beside_echo([](sim::simulation& world, sim::host server) -> task<> {
     connection peer = (co_await connect("server:7")).value();

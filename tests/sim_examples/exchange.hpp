@@ -7,7 +7,7 @@
 namespace evloom {
 
 // Slow and narrow, so that faults meet streams that are half-way.
-inline const sim::options narrow{.link = {.bytes_per_second = 300e3}, .socket_buffer = 8 << 10};
+inline constexpr sim::options narrow{.link = {.bytes_per_second = 300e3}, .socket_buffer = 8 << 10};
 inline constexpr std::chrono::seconds fault_time(3);
 
 inline sim::explore_options seeds(std::uint64_t count) {

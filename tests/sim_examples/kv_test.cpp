@@ -33,7 +33,7 @@ task<> write_and_verify(std::string name) {
   for (int number = 0; elapsed() < fault_time + 1s; ++number) {
     const std::string key = name + std::to_string(number);
     const std::string value = 'v' + cargo().substr(number, random.below(1500));
-    const std::string words = "SET " + key + ' ' + value;
+    const std::string words = ("SET " + key + ' ').append(value);
     const std::string reply = co_await ask_kv(words);
     if (reply == "+OK") acknowledged[key] = value;
     co_await sleep_for(random.between(0ms, 100ms));
@@ -139,10 +139,12 @@ TEST(simulated_kv, finishes_a_write_that_is_under_way_at_sigterm) {
 // A power cut can lose any sector of the last group, but none that an earlier sync has covered.
 TEST(simulated_kv, forgives_a_lost_sector_only_in_the_last_group) {
   const std::string value(700, 'v');
+  const std::string first_group = "SET a " + value + value;
+  const std::string last_group = "SET b " + value + "\r\nSET c " + value;
   for (const std::size_t sector : {0, 1, 3}) {
     kv_world world;
-    EXPECT_EQ(world.ask("SET a " + value + value), "+OK");
-    EXPECT_EQ(world.ask("SET b " + value + "\r\nSET c " + value), "+OK");
+    EXPECT_EQ(world.ask(first_group), "+OK");
+    EXPECT_EQ(world.ask(last_group), "+OK");
     const std::string log = world.server.read_file("log")->replace(sector * 512, 512, 512, '\0');
     world.server.crash();
     world.server.write_file("log", log);

@@ -102,6 +102,7 @@ bool choose_world() {
   return true;
 }
 
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): as GoogleTest registers its tests.
 const bool simulates = choose_world();
 
 }  // namespace

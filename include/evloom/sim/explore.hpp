@@ -77,6 +77,7 @@ void explore(Scenario&& scenario, const explore_options& settings = {}) {
 
 // Runs each seed twice in this process, with the faults that exploring would give it. Throws
 // `failure`, which names the first event that differs, or the failure that both runs end in.
+// Without settings it tries one seed, and with any it tries their `seeds`.
 template <class Scenario>
 void check_determinism(Scenario&& scenario, const explore_options& settings = {.seeds = 1}) {
   detail::check_determinism([&] { scenario(); }, detail::with_known_framework<Scenario>(settings));

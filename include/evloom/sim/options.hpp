@@ -38,7 +38,7 @@ struct disk_options {
 };
 
 struct options {
-  // Without one: the seed that is being explored, or else EVLOOM_SEED, or else 1.
+  // Without one: EVLOOM_SEED, or else 1. A scenario must give none, and gets the explored one.
   std::optional<std::uint64_t> seed{};
   link_options link{};
   disk_options disk{};

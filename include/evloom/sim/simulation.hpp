@@ -48,7 +48,7 @@ class EVLOOM_API host {
   void pause() const;
   void resume() const;
   // A power cut. Nothing more is sent or written, and what was not synced may be lost or torn.
-  // Its tasks are destroyed, and their clean-up has no effect outside the host.
+  // Its tasks are destroyed: with_cleanup does not run, and destructors reach nothing outside.
   void crash() const;
   // Starts its function afresh, after a crash if it is still running.
   void restart() const;
@@ -88,13 +88,13 @@ class EVLOOM_API simulation {
   // A host that `run` waits for, and that exploring spares.
   host add_client(const std::string& name, std::function<task<>()> main,
                   const host_options& settings = {});
-  // Makes one more name resolve to the addresses of these hosts, or to none.
+  // Makes a name, new or known, resolve to the addresses of these hosts, or to none.
   void add_name(const std::string& name, const std::vector<host>& hosts);
 
   // These three throw `failure` if a task throws, a check fails or something cannot be simulated.
   // After that the simulation can only be looked at.
 
-  // Until no client is running. It is a failure if nothing could ever end them.
+  // Until each client has ended or been crashed. It is a failure if nothing could ever end them.
   void run();
   void run_for(duration time);
   // Until no task is ready, and no packet, disk operation or in_thread is under way.

@@ -60,9 +60,8 @@ bool consists_of(std::string_view text, std::string_view letters) noexcept {
 template <class Number>
 std::optional<Number> parse_number(std::string_view text, int base = 10) noexcept {
   Number number{};
-  const char* const last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, number, base);
-  if (error != std::errc() || end != last) return std::nullopt;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
   return number;
 }
 

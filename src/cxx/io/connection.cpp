@@ -16,7 +16,7 @@ result<std::pair<connection, connection>> make_connection_pair() noexcept {
 }
 
 result<void> connection::shutdown_write() noexcept {
-  if (!is_open()) return errc::closed;
+  if (const std::error_code unusable = detail::check_usable(state_)) return unusable;
   if (state_->first[descriptor_state::writing] != nullptr) return errc::busy;
   return detail::as_status(state_->home->shutdown_write(*state_));
 }
@@ -34,7 +34,7 @@ void connection::read_ahead() noexcept {
 
 void connection::reset() noexcept {
   const linger at_once{1, 0};
-  if (is_open()) {
+  if (!detail::check_usable(state_)) {
     (void)state_->home->set_option(*state_, SOL_SOCKET, SO_LINGER, {&at_once, sizeof at_once});
   }
   close();
@@ -45,7 +45,7 @@ result<address> connection::local_address() const noexcept {
 }
 
 result<address> connection::peer_address() const noexcept {
-  if (!is_open()) return errc::closed;
+  if (const std::error_code unusable = detail::check_usable(state_)) return unusable;
   return state_->home->peer_address(*state_);
 }
 

@@ -53,7 +53,7 @@ task<result<std::size_t>> send_datagrams(descriptor_state* owner,
 
 // 0 leaves the choice to the kernel.
 result<std::uint32_t> index_of(descriptor_state* socket, std::string_view interface) noexcept {
-  if (socket == nullptr) return errc::closed;
+  if (const std::error_code unusable = detail::check_usable(socket)) return unusable;
   return interface.empty() ? 0 : socket->home->interface_index(interface);
 }
 
@@ -119,7 +119,7 @@ result<datagram_socket> datagram_socket::adopt(int descriptor) noexcept {
 }
 
 result<void> datagram_socket::set_peer(const address& peer) noexcept {
-  if (!is_open()) return errc::closed;
+  if (const std::error_code unusable = detail::check_usable(state_)) return unusable;
   return detail::as_status(state_->home->connect(*state_, peer, false));
 }
 
@@ -182,7 +182,7 @@ result<address> datagram_socket::local_address() const noexcept {
 }
 
 result<address> datagram_socket::peer_address() const noexcept {
-  if (!is_open()) return errc::closed;
+  if (const std::error_code unusable = detail::check_usable(state_)) return unusable;
   return state_->home->peer_address(*state_);
 }
 

@@ -95,6 +95,13 @@ std::error_code check_world(const descriptor_state& state, const loop_parts& use
                                     : "a descriptor of another host, or from before a restart,");
 }
 
+std::error_code check_usable(const descriptor_state* state) noexcept {
+  if (state == nullptr) return errc::closed;
+  const loop_parts* const user = loop_parts::current();
+  const bool on_host = user != nullptr && user->driven_by != nullptr;
+  return on_host && state->home == &real_world() ? check_world(*state, *user) : std::error_code();
+}
+
 int descriptor::native() const noexcept {
   return state_ != nullptr ? state_->home->native(*state_) : -1;
 }

@@ -102,7 +102,7 @@ task<result<void>> file::close_checked() {
 }
 
 result<void> file::seek(std::uint64_t offset) noexcept {
-  if (!is_open()) return errc::closed;
+  if (const std::error_code unusable = detail::check_usable(state_)) return unusable;
   if (!state_->idle()) return errc::busy;
   return state_->home->seek(*state_, offset);
 }
@@ -114,7 +114,7 @@ result<std::uint64_t> file::size() const noexcept {
 }
 
 result<file_system::status> file::stat() const noexcept {
-  if (!is_open()) return errc::closed;
+  if (const std::error_code unusable = detail::check_usable(state_)) return unusable;
   return state_->home->stat(*state_);
 }
 

@@ -17,6 +17,10 @@ result<Owner> own(const opened& state) noexcept {
 // The error for using a descriptor in another world than its own, or none.
 std::error_code check_world(const descriptor_state& state, const loop_parts& user) noexcept;
 
+// The error for a call that does not wait: it is closed, or a simulated host would reach a real
+// one.
+std::error_code check_usable(const descriptor_state* state) noexcept;
+
 // A request that repeats `call(state)` until it gives something other than EAGAIN.
 template <class Call>
 class call_request : public io_request {

@@ -90,7 +90,7 @@ std::vector<socket_option::setting> option_access::unpack(const socket_option::l
 
 result<void> option_access::apply(descriptor_state* socket,
                                   const socket_option::setting& any) noexcept {
-  if (socket == nullptr) return errc::closed;
+  if (const std::error_code unusable = check_usable(socket)) return unusable;
   if (any.size_ > any.value_.size()) return std::errc::invalid_argument;
   const auto set = [&](int level, int name) {
     return socket->home->set_option(*socket, level, name, {any.value_.data(), any.size_});
@@ -113,7 +113,7 @@ result<void> set_options(descriptor_state& socket,
 
 result<void> read_option(const descriptor& socket, option_key key, mutable_buffer value) noexcept {
   descriptor_state* const state = state_of(socket);
-  if (state == nullptr) return errc::closed;
+  if (const std::error_code unusable = check_usable(state)) return unusable;
   if (goes_by_ipv6_name(state, key)) key = {IPPROTO_IPV6, key.ipv6_name};
   return state->home->get_option(*state, key.level, key.name, value);
 }

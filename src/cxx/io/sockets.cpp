@@ -22,7 +22,7 @@ address in_family(const address& local, int family) noexcept {
 }  // namespace
 
 result<int> family_of(descriptor_state* socket) noexcept {
-  if (socket == nullptr) return errc::closed;
+  if (const std::error_code unusable = check_usable(socket)) return unusable;
   int family = 0;
   const result<void> asked =
       socket->home->get_option(*socket, SOL_SOCKET, option_name::domain, {&family, sizeof family});
@@ -60,7 +60,7 @@ bool is_absent_here(std::error_code error) noexcept {
 }
 
 result<address> local_address_of(descriptor_state* socket) noexcept {
-  if (socket == nullptr) return errc::closed;
+  if (const std::error_code unusable = check_usable(socket)) return unusable;
   return socket->home->local_address(*socket);
 }
 

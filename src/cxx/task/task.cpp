@@ -27,6 +27,7 @@ bool is_plain(const promise_base& promise) noexcept {
 
 [[gnu::noinline]] void resume_in_general(const promise_base& promise) noexcept {
   if ((promise.extras & promise_base::watched) == 0) return call(promise, entry_point::resume);
+  // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): only a watch sets that bit.
   watched_step step(*promise.owner->runs_on->watch, promise);
   call(promise, entry_point::resume);
   step.note_suspension();

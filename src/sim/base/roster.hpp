@@ -6,6 +6,7 @@ namespace evloom::detail::simulated {
 
 // An object derives from one of these for each kind of list that it can be in.
 template <class Tag>
+// NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): the tag only names a list.
 struct member_of : link {};
 
 // Objects in the order in which they joined. Each leaves when it is destroyed.

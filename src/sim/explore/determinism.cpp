@@ -17,7 +17,9 @@ struct recording {
     };
     attempt.on_end = [this](const history&, const std::string& last) { circumstances = last; };
     reason = attempt.run(scenario);
-    events.emplace_back("the end: " + reason.value_or("no failure"), 0);
+    // A framework can tell of a failure only once, so that is no part of what is compared.
+    const bool is_own = reason && !attempt.blames_framework;
+    events.emplace_back("the end: " + (is_own ? *reason : "no failure"), 0);
   }
 
   std::vector<std::pair<std::string, std::uint64_t>> events;
@@ -34,7 +36,9 @@ void compare_two_runs(const std::function<void()>& scenario, const sim::explore_
   const auto [left, right] =
       std::mismatch(one.events.begin(), one.events.end(), other.events.begin(), other.events.end());
   if (left == one.events.end()) {
-    if (one.reason) throw sim::failure(*one.reason + seed + one.circumstances, wanted.seed);
+    const recording& failed = one.reason ? one : other;
+    if (failed.reason)
+      throw sim::failure(*failed.reason + seed + failed.circumstances, wanted.seed);
     return;
   }
   const auto index = static_cast<std::size_t>(left - one.events.begin());

@@ -148,7 +148,14 @@ void replay_here(const std::function<void()>& scenario, const sim::explore_optio
   attempt.keeps_all_events = true;
   const std::optional<std::string> reason = attempt.run(scenario);
   if (trace_refusal) std::rethrow_exception(trace_refusal);
-  if (!reason) return;
+  if (!reason) {
+    // Or a stale or mistyped replay would look like a mended bug.
+    for (const unsigned number : wanted.faults.value_or(std::set<unsigned>())) {
+      require(number != 0 && number <= attempt.faults_planned, "EVLOOM_SEED=" + wanted.to_string(),
+              "names a fault that this seed does not have");
+    }
+    return;
+  }
   throw sim::failure(*reason + "\nseed " + wanted.to_string() + '\n' +
                          (faults.empty() ? "" : "its faults:\n" + list_of(faults)) + ending,
                      wanted.seed, attempt.thrown);

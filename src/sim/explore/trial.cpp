@@ -74,8 +74,10 @@ std::optional<std::string> trial::run(const std::function<void()>& scenario) {
     thrown = std::current_exception();
   }
   current = outer;
-  if (!reason && can_ask && settings.has_failed()) reason = "a check of the test framework failed";
+  blames_framework = !reason && can_ask && settings.has_failed();
+  if (blames_framework) reason = "a check of the test framework failed";
   if (!reason && simulations == 0) reason = "the scenario made no simulation";
+  if (!reason && !has_run) reason = "the scenario never ran its simulation";
   return reason;
 }
 

@@ -35,6 +35,8 @@ struct trial {
   // Whatever the simulation's history_limit says.
   bool keeps_all_events = false;
   unsigned simulations = 0;
+  bool has_run = false;
+  bool blames_framework = false;
   unsigned faults_planned = 0;
   std::exception_ptr thrown{};
 };

@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <mutex>
+#include <tuple>
 
 #include "evloom/detail/watcher.hpp"
 
@@ -86,6 +87,7 @@ std::chrono::system_clock::time_point incarnation::wall_now() const noexcept {
 }
 
 void incarnation::start(timer& each, double deadline, void*& slot) noexcept {
+  // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): a simulation has no way to go on without.
   auto* const made = new alarm(*this, each, slot, to_ticks(duration(deadline)));
   slot = made;
   host_->turns.time.set(*made, made->deadline, urgency::waiting);
@@ -187,7 +189,7 @@ void incarnation::look_for_the_end() noexcept {
   if (runs_.has_failure()) report(runs_.take_failure());
   if (is_cut_off_) return;
   if (tasks_.expected_work() > engine_.job_count()) {
-    (void)refuse("the work of another thread, other than in_thread,");
+    std::ignore = refuse("the work of another thread, other than in_thread,");
   }
   if (!main_has_ended_ && !runs_.was_stopped()) return;
   // As a real loop does when it is destroyed.
@@ -254,6 +256,7 @@ void incarnation::wind_up() noexcept {
 void incarnation::outlive_simulation() noexcept {
   // Reachable, so that a leak checker does not blame the library.
   static std::mutex mutex;
+  // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): a destructor has nobody to tell.
   static auto* const kept = new std::vector<incarnation*>;
   const std::lock_guard held(mutex);
   kept->push_back(this);

@@ -75,7 +75,7 @@ opened host_world::own(std::shared_ptr<resource> object, medium kind) noexcept {
     last_number_ = last_number_ % INT_MAX + 1;
     auto state = std::make_unique<descriptor_state>(
         descriptor_state{.home = this, .number = last_number_, .kind = kind});
-    state->extras = std::make_unique<handle>(*state, shared_from_this(), std::move(object));
+    state->extras = std::make_unique<handle>(*state, weak_from_this().lock(), std::move(object));
     return state.release();
   });
 }

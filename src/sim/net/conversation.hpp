@@ -88,6 +88,9 @@ class stream_end final : public member_of<station>, private appointment {
   void fail(int error, const char* why);
   void forget_unsent(bool also_on_wire) noexcept;
   void on_check();
+  ticks patience() const noexcept;
+  void miss_acknowledgement();
+  void on_resend_for_acknowledgement();
   std::size_t unsent() const noexcept { return bytes_.size() - arrived_ - on_wire_; }
   std::size_t window() const noexcept;
   std::size_t shortened(std::size_t count) noexcept;
@@ -130,6 +133,9 @@ class stream_end final : public member_of<station>, private appointment {
   int probes_sent_ = 0;
   // For the handshake's time limit, and later for keep-alive.
   reminder<stream_end, &stream_end::on_check> check_{*this};
+  // Set while what has arrived cannot be acknowledged, because only the way back is cut.
+  reminder<stream_end, &stream_end::on_resend_for_acknowledgement> unacknowledged_{*this};
+  ticks unacknowledged_since_ = 0;
 };
 
 class conversation : public std::enable_shared_from_this<conversation>,

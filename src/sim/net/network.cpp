@@ -75,7 +75,7 @@ void wire::reset_connections() const {
 
 network::~network() {
   while (!conversations.empty()) {
-    const std::shared_ptr<conversation> each = conversations.pop().shared_from_this();
+    const std::shared_ptr<conversation> each = conversations.pop().weak_from_this().lock();
     for (stream_end& end : each->ends) end.drop_packets();
   }
 }

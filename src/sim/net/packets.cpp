@@ -82,6 +82,9 @@ void stream_end::deliver_due() {
       });
     } else if (can_deliver(packets_.front())) {
       resend_delay_ = 0;
+      if (packets_.front().kind == content::data && !out_.is_local() && !peer().out_.carries()) {
+        miss_acknowledgement();
+      }
       peer().receive(packets_.pop());
     } else {
       wait_to_resend();
@@ -104,8 +107,7 @@ void stream_end::wait_to_resend() {
   } else {
     resend_delay_ = std::min(2 * resend_delay_, longest_resend_delay);
   }
-  const ticks limit =
-      stalled_since_ + (limits_.user_timeout != 0 ? limits_.user_timeout : resend_time_limit);
+  const ticks limit = stalled_since_ + patience();
   if (time.now() >= limit) {
     if (owes_reset_) peer().fail(ETIMEDOUT, "gives up on");
     return fail(ETIMEDOUT, "gives up on");
@@ -113,10 +115,36 @@ void stream_end::wait_to_resend() {
   time.set(*this, std::min(time.now() + resend_delay_, limit), urgency::waiting);
 }
 
+ticks stream_end::patience() const noexcept {
+  return limits_.user_timeout != 0 ? limits_.user_timeout : resend_time_limit;
+}
+
+void stream_end::miss_acknowledgement() {
+  if (unacknowledged_.is_set()) return;
+  timeline& time = home().net.time;
+  unacknowledged_since_ = time.now();
+  time.set(unacknowledged_, time.now() + std::min(first_resend_delay, patience()),
+           urgency::waiting);
+}
+
+void stream_end::on_resend_for_acknowledgement() {
+  if (gone_ || closed_) return;
+  if (out_.carries() && peer().out_.carries()) {
+    if (peer().gone_ && !peer().sent_finish_) receive_reset();
+    return;
+  }
+  timeline& time = home().net.time;
+  const ticks limit = unacknowledged_since_ + patience();
+  if (time.now() >= limit) return fail(ETIMEDOUT, "gives up on");
+  const ticks delay = std::min(time.now() - unacknowledged_since_, longest_resend_delay);
+  time.set(unacknowledged_, std::min(time.now() + delay, limit), urgency::waiting);
+}
+
 void stream_end::receive(const packet& arrived) {
   stream_end& sender = peer();
   last_heard_ = home().net.time.now();
   probes_sent_ = 0;
+  unacknowledged_.withdraw();
   if (arrived.kind == content::data) {
     sender.on_wire_ -= arrived.count;
     sender.arrived_ += arrived.count;
