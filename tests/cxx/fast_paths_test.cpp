@@ -241,30 +241,6 @@ TEST(Splice, ACancelledCopyLeavesExactlyTheUnwrittenBytesInItsReader) {
   });
 }
 
-TEST(Splice, TakesOnePacketAtATimeForAPacedSink) {
-  auto in = run(tcp_pair());
-  auto out = run(tcp_pair());
-  if (setsockopt(out.first.native(), IPPROTO_TCP, TCP_CONGESTION, "bbr", 3) != 0) {
-    GTEST_SKIP() << "BBR is not available";
-  }
-  const std::string bytes = pattern(1'000'000);
-  const auto produce_until_full = [&]() -> task<> {
-    for (result<void> written; written;) {
-      written = co_await with_timeout(50ms, in.first.write_all(bytes));
-    }
-  };
-  buffered_reader reader(in.second);
-  std::size_t most_left = 0;
-  // Each round ends in the middle of some splice.
-  for (int round = 0; round < 3; ++round) {
-    run(any_of(copy(reader, out.first), produce_until_full()));
-    most_left = std::max(most_left, reader.buffered().size());
-    buffered_reader far(out.second, bytes.size());
-    (void)run(with_timeout(50ms, far.read_exactly(bytes.size())));
-  }
-  EXPECT_LE(most_left, 63U << 10);
-}
-
 TEST(Splice, CountsItsBytesAndPassesAnUrgentMark) {
   run_real([]() -> task<> {
     const std::string bytes = pattern(1'000'000);

@@ -15,6 +15,8 @@ class descriptor_copy {
   static task<result<bool>> run_burst(byte_stream& source, byte_stream& to);
 
  private:
+  static constexpr std::size_t bytes_in_a_turn = 1 << 20;
+
   // What is left in the conduit goes to the reader, however the task ends.
   class loan {
    public:
@@ -67,7 +69,7 @@ class descriptor_copy {
   }
 };
 
-// One conduit's worth. It may move nothing, and then leaves the reason for a plain read to find.
+// One turn's worth. It may move nothing, and then leaves the reason for a plain read to find.
 task<result<void>> descriptor_copy::splice(buffered_reader& from, byte_stream& to, extent wanted,
                                            std::uint64_t& total) {
   const buffered_reader::filling busy(from);
@@ -80,15 +82,19 @@ task<result<void>> descriptor_copy::splice(buffered_reader& from, byte_stream& t
   const loan borrowed(from);
   conduit* const pipe = borrowed.pipe;
   if (pipe == nullptr) co_return result<void>();
-  if (to.is_open()) pipe->aim_at(*state_of(to));
   const auto fill = [pipe](descriptor_state& state) { return pipe->fill_from(state); };
   const auto drain = [pipe](descriptor_state& state) { return pipe->drain_to(state); };
-  result<std::size_t> moved =
-      co_await request(state_of(source_of(from)), io_kind::other_reading, "splice from", fill);
+  const auto take = [&] {
+    return request(state_of(source_of(from)), io_kind::other_reading, "splice from", fill);
+  };
+  result<std::size_t> moved = co_await take();
   from.streaming_ = moved.value_or(0) != 0 && stays_in_bulk(state_of(source_of(from)), *moved);
-  while (moved && pipe->held() != 0) {
+  for (const std::uint64_t enough = total + bytes_in_a_turn; moved && pipe->held() != 0;) {
     moved = co_await request(state_of(to), io_kind::other_writing, "splice to", drain);
     total += moved.value_or(0);
+    if (!moved || pipe->held() != 0 || !from.streaming_ || total >= enough) continue;
+    // More has usually come meanwhile, and trying costs less than a wait.
+    moved = co_await take();
   }
   co_return is_unsupported(moved.error()) ? std::error_code() : moved.error();
 }

@@ -3,7 +3,6 @@
 
 #include <array>
 #include <memory>
-#include <optional>
 
 #include "evloom/detail/descriptor.hpp"
 #include "world/stock.hpp"
@@ -92,8 +91,6 @@ struct descriptor_state {
   // How many reads in a row have given little, and how many splices less than bulk_bytes.
   std::uint8_t small_reads = 0;
   std::uint8_t small_splices = 0;
-  // Whether the kernel spaces out what is sent. Empty until the world has needed to know.
-  std::optional<bool> paced{};
   // Cleared whenever a request makes progress. Whoever looks for idle connections counts it up.
   std::uint8_t quiet_sweeps = 0;
 };

@@ -33,8 +33,6 @@ enum class sync_of : std::uint8_t { everything, data };
 // A buffer in the kernel, through which bytes pass between descriptors without being copied.
 class conduit {
  public:
-  // Says where the next fill will go, which may take less at a time for that.
-  virtual void aim_at(descriptor_state& /*sink*/) noexcept {}
   // Only while it is empty. 0 says nothing about the end of the stream.
   virtual outcome fill_from(descriptor_state& source) noexcept = 0;
   virtual outcome drain_to(descriptor_state& sink) noexcept = 0;

@@ -1,12 +1,9 @@
 #include "world/posix/conduits.hpp"
 
 #include <fcntl.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <unistd.h>
 
 #include <atomic>
-#include <string_view>
 
 #include "runtime/forks.hpp"
 #include "world/posix/posix_world.hpp"
@@ -21,21 +18,6 @@ namespace {
 constexpr std::size_t pipe_bytes = 1 << 20;
 constexpr int most_in_process = 32;
 constexpr std::size_t most_idle = 8;
-
-// BBR sends only the first packet of a write at once, and sets a timer for each of the others
-// (tcp_pacing_check). Those cost more than a splice for each packet, between which other
-// connections have their turn. With its headers, this much fits the 64 KiB that TCP passes down.
-constexpr std::size_t packet_bytes = 63 << 10;
-
-bool is_paced(descriptor_state& sink) noexcept {
-  if (!sink.paced) {
-    std::array<char, 16> name{};
-    socklen_t size = name.size();
-    sink.paced = ::getsockopt(sink.number, IPPROTO_TCP, TCP_CONGESTION, name.data(), &size) == 0 &&
-                 std::string_view(name.data(), size).starts_with("bbr");
-  }
-  return *sink.paced;
-}
 
 constinit std::atomic<int> pipes_in_process = 0;
 
@@ -72,12 +54,8 @@ class conduit_pool::pipe final : public conduit {
     return !made_.is_inherited() && reader_.is_intact() && writer_.is_intact();
   }
 
-  void aim_at(descriptor_state& sink) noexcept override {
-    fill_bytes_ = is_paced(sink) ? packet_bytes : pipe_bytes;
-  }
-
   outcome fill_from(descriptor_state& source) noexcept override {
-    const outcome made = move(source.number, writer_.number(), fill_bytes_);
+    const outcome made = move(source.number, writer_.number(), pipe_bytes);
     if (made > 0) held_ = static_cast<std::size_t>(made);
     // At TCP's urgent mark, splice finds nothing although there is more to read.
     return made == -EAGAIN ? 0 : made;
@@ -120,7 +98,6 @@ class conduit_pool::pipe final : public conduit {
   private_fd writer_;
   // Reserved now, so that giving back cannot fail. Until then its pages are never touched.
   lowlevel::pooled_buffer rest_;
-  std::size_t fill_bytes_ = pipe_bytes;
   std::size_t held_ = 0;
 };
 
