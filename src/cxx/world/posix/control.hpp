@@ -63,4 +63,12 @@ bool read_control(const cmsghdr& control, int level, int type, Value& value) noe
   return true;
 }
 
+// musl's macro compares a signed number with an unsigned one.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wsign-compare"
+inline cmsghdr* next_control(msghdr& header, cmsghdr* control) noexcept {
+  return CMSG_NXTHDR(&header, control);
+}
+#pragma GCC diagnostic pop
+
 }  // namespace evloom::detail

@@ -28,7 +28,7 @@ inline file_system::status describe(const struct stat& found) noexcept {
   const auto since_epoch = std::chrono::floor<std::chrono::system_clock::duration>(
       seconds + std::chrono::nanoseconds(time_modified(found).tv_nsec));
   return {.kind = type_of(found.st_mode),
-          .permissions = static_cast<mode_t>(found.st_mode & ALLPERMS),
+          .permissions = static_cast<mode_t>(found.st_mode & 07777),
           .owner = found.st_uid,
           .group = found.st_gid,
           .size = static_cast<std::uint64_t>(found.st_size),

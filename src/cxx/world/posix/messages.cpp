@@ -68,7 +68,7 @@ outcome posix_world::receive_message(descriptor_state& socket, mutable_buffer bu
   header.msg_controllen = control_bytes;
   const ssize_t count = ::recvmsg(socket.number, &header, MSG_DONTWAIT | receive_as_cloexec);
   if (count < 0) return -errno;
-  for (cmsghdr* each = CMSG_FIRSTHDR(&header); each != nullptr; each = CMSG_NXTHDR(&header, each)) {
+  for (cmsghdr* each = CMSG_FIRSTHDR(&header); each != nullptr; each = next_control(header, each)) {
     if (each->cmsg_level == SOL_SOCKET && each->cmsg_type == SCM_RIGHTS) {
       take_descriptors(*this, *each, most, into);
     } else {

@@ -104,7 +104,7 @@ void describe(datagram_run& run, mmsghdr& received, const address& local) noexce
   run.size = run.stride = received.msg_len;
   run.truncated = (header.msg_flags & MSG_TRUNC) != 0;
   run.envelope = {{static_cast<const sockaddr*>(header.msg_name), header.msg_namelen}, local};
-  for (cmsghdr* each = CMSG_FIRSTHDR(&header); each != nullptr; each = CMSG_NXTHDR(&header, each)) {
+  for (cmsghdr* each = CMSG_FIRSTHDR(&header); each != nullptr; each = next_control(header, each)) {
     if (int stride = 0; read_control(*each, SOL_UDP, UDP_GRO, stride) && stride > 0) {
       run.stride = stride;
     } else {

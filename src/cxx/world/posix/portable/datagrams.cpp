@@ -58,7 +58,7 @@ outcome receive_one(int socket, const address* local, datagram_run& run) noexcep
   run.envelope = {{reinterpret_cast<const sockaddr*>(&sender), header.msg_namelen}, {}};
   if (local == nullptr) return size;
   run.envelope.destination = *local;
-  for (cmsghdr* each = CMSG_FIRSTHDR(&header); each != nullptr; each = CMSG_NXTHDR(&header, each)) {
+  for (cmsghdr* each = CMSG_FIRSTHDR(&header); each != nullptr; each = next_control(header, each)) {
     note_destination(*each, local->port(), run.envelope);
   }
   return size;
