@@ -7,6 +7,9 @@ target_link_libraries(evloom_test_support PUBLIC GTest::gtest Threads::Threads $
 target_compile_options(evloom_test_support PRIVATE ${EVLOOM_TEST_OPTIMISATION})
 file(REAL_PATH ${PROJECT_BINARY_DIR} build_dir)
 target_compile_definitions(evloom_test_support PRIVATE EVLOOM_BUILD_DIR="${build_dir}/")
+if(CMAKE_CXX_FLAGS MATCHES "--coverage")
+  target_compile_definitions(evloom_test_support PRIVATE EVLOOM_TEST_COVERAGE)
+endif()
 
 # What the tests of libevloom link instead.
 if(TARGET evloom)

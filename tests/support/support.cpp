@@ -157,7 +157,12 @@ pid_t spawn(const std::function<void()>& body, unsigned limit_seconds) {
     ADD_FAILURE() << "the child threw: " << error.what();
   }
   std::fflush(nullptr);
+#ifdef EVLOOM_TEST_COVERAGE
+  // Each library writes its counts from a destructor.
+  std::exit(::testing::Test::HasFailure() ? 1 : 0);
+#else
   _exit(::testing::Test::HasFailure() ? 1 : 0);
+#endif
 }
 
 int wait_for(pid_t child) {
