@@ -273,7 +273,7 @@ class Log(KvCase):
         reader.sendall(b"PING\r\n")
         self.expect(reader, b"+PONG\r\n")
         writer.sendall(b"SET k v\r\n")
-        self.wait_until(lambda: self.log.stat().st_size != 0)
+        self.wait_until(lambda: b"SET" in self.log.read_bytes())
         for client in [reader, writer]:
             with self.assertRaises(ConnectionError):
                 client.sendall(b"GET k\r\n")
