@@ -47,6 +47,23 @@ FAULT(Paths, StatNeedsNoDescriptor) {
   EXPECT_EQ(own.run(fs::stat("folder"))->kind, fs::type::directory);
 }
 
+FAULT(Paths, MistakesGetTheKernelsErrors) {
+  workshop own;
+  own.run(fs::make_directories("a/b")).value();
+  test::add_to_file("a/data", "12345");
+  EXPECT_EQ(own.run(fs::rename("a", "a/b/c")).error(), std::errc::invalid_argument);
+  own.run(fs::rename("a", "a")).value();
+  own.run(fs::rename("a/data", "a/./data")).value();
+  EXPECT_EQ(text_at("a/data"), "12345");
+  EXPECT_EQ(own.run(file::open("a")).error(), std::errc::is_a_directory);
+  file reader = own.open("a/data", open_mode::read);
+  EXPECT_EQ(own.run(reader.write_at(0, "x")).error(), std::errc::bad_file_descriptor);
+  const fs::directory root = own.run(fs::directory::open("a")).value();
+  EXPECT_TRUE(own.run(root.open_file("data")));
+  EXPECT_EQ(own.run(root.open_file("/data")).error(), own.run(root.open_file("../a/data")).error());
+  EXPECT_FALSE(own.run(root.open_file("/data")));
+}
+
 FAULT(Paths, AreMadeListedRenamedCutAndRemoved) {
   workshop own;
   own.run(fs::make_directories("a//b/../c/d/", 0500)).value();

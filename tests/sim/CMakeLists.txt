@@ -3,7 +3,8 @@ if(NOT TARGET evloom::evloom OR NOT EVLOOM_SIM)
 endif()
 
 # One translation unit, because parsing the headers is most of the build.
-evloom_gtest(sim_tests hosts_test.cpp network_test.cpp disk_test.cpp explore_test.cpp)
+evloom_gtest(sim_tests hosts_test.cpp network_test.cpp disk_test.cpp explore_test.cpp
+  corners_test.cpp comparison_test.cpp chaos_test.cpp)
 set_target_properties(sim_tests PROPERTIES UNITY_BUILD ${EVLOOM_UNITY})
 target_compile_options(sim_tests PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 target_link_libraries(sim_tests PRIVATE evloom_test_worlds)

@@ -41,6 +41,41 @@ TEST(Network, AResetThatIsLostIsDrawnOutAgainOrTheWriterGivesUp) {
   }
 }
 
+TEST(Network, ACallThatIsHeldGivesUpAsLinuxDoes) {
+  beside_echo([](sim::simulation& world, sim::host server) -> task<> {
+    world.hold(server, sim::this_host());
+    const result<connection> peer = co_await connect(server.at(7));
+    EXPECT_EQ(peer.error(), std::errc::timed_out);
+    EXPECT_EQ(elapsed(), 127s);
+  });
+}
+
+TEST(Network, AUnixSocketMustExistAndHaveRoom) {
+  run_alone([]() -> task<> {
+    const result<connection> absent = co_await connect("/door");
+    EXPECT_EQ(absent.error(), std::errc::no_such_file_or_directory);
+    const result<listener> folder = co_await listen("/door/");
+    EXPECT_EQ(folder.error(), std::errc::no_such_file_or_directory);
+    const listen_options small{.backlog = 1};
+    const listener door = (co_await listen("/door", small)).value();
+    std::vector<connection> waiting;
+    while (waiting.size() != 10) {
+      result<connection> next = co_await with_timeout(1s, connect("/door"));
+      if (!next) break;
+      waiting.push_back(std::move(*next));
+    }
+    EXPECT_EQ(waiting.size(), 2U) << "Linux takes one more than the backlog";
+  });
+}
+
+TEST(Network, TcpsOptionsAreNotForOtherSockets) {
+  run_alone([]() -> task<> {
+    EXPECT_EQ(make_connection_pair()->first.set_option(socket_option::no_delay(true)).error(),
+              std::errc::operation_not_supported);
+    co_return;
+  });
+}
+
 TEST(Network, ASocketThatNamesAnAddressComesBeforeOneThatTakesAny) {
   run_alone([]() -> task<> {
     const listen_options shared{.reuse_port = true};

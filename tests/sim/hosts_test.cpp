@@ -283,6 +283,15 @@ TEST(Hosts, WhatCannotBeSimulatedIsRefusedByName) {
     const stat_watcher watcher(loop::current(), "/", [] {});
     co_await sleep_for(1s);
   });
+  refuses("unix_domain::send", []() -> task<> {
+    auto ends = make_connection_pair().value();
+    const std::array<int, 1> passed{STDERR_FILENO};
+    (void)co_await unix_domain::send(ends.first, "x", passed);
+  });
+  refuses("child watcher", []() -> task<> {
+    const child_watcher watcher(loop::current(), 0, [] {});
+    co_await sleep_for(1s);
+  });
   refuses("async watcher", []() -> task<> {
     const async_watcher watcher(loop::current(), [] {});
     co_await sleep_for(1s);
