@@ -238,7 +238,12 @@ class file_game {
       const std::string other = any_path();
       change chosen = change_to(path, other, choice);
       const result<void> done = co_await std::move(chosen.second);
-      on_.say(name + ": " + chosen.first, done.error());
+      // Kernels differ in whether they see a file's final slash before the rest of a rename's
+      // faults.
+      const bool has_slash = choice > 12 && (name.ends_with('/') || other.ends_with('/'));
+      const bool may_differ = has_slash && done.error() == std::errc::directory_not_empty;
+      on_.say(name + ": " + chosen.first,
+              may_differ ? std::make_error_code(std::errc::not_a_directory) : done.error());
     }
   }
 

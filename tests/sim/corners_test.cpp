@@ -50,6 +50,22 @@ TEST(Network, ACallThatIsHeldGivesUpAsLinuxDoes) {
   });
 }
 
+TEST(Network, ACallWhoseAnswerDiesWithItsHostIsMadeAgain) {
+  sim::simulation world(steady);
+  const sim::host server = world.add_host("server", echo_server);
+  std::string answer;
+  const sim::host client = world.add_client("client", [&]() -> task<> {
+    connection peer = (co_await connect(server.at(7))).value();
+    answer = co_await ask(peer, "one");
+  });
+  world.partition_one_way(server, client);
+  world.run_for(10ms);
+  server.restart();
+  world.heal();
+  world.run_for(2s);
+  EXPECT_EQ(answer, "one");
+}
+
 TEST(Network, AUnixSocketMustExistAndHaveRoom) {
   run_alone([]() -> task<> {
     const result<connection> absent = co_await connect("/door");
@@ -115,6 +131,22 @@ TEST(Hosts, OneThatRestartsItselfAsItIsRestartedLivesOnce) {
 }
 
 // It is the leak checker that would fail this.
+TEST(Hosts, ARepeatingTimerCatchesUpAfterAPauseWithoutSpinning) {
+  std::vector<loop_clock::duration> times;
+  sim::simulation world;
+  const sim::host sleeper = world.add_host("sleeper", [&]() -> task<> {
+    const timer_watcher timer(loop::current(), 10ms, 10ms, [&] { times.push_back(elapsed()); });
+    co_await forever();
+  });
+  world.run_for(1ms);
+  sleeper.pause();
+  world.run_for(99ms);
+  sleeper.resume();
+  world.run_for(1ms);
+  ASSERT_EQ(times.size(), 2U);
+  EXPECT_LE(times.back(), 100ms + 1ns);
+}
+
 TEST(Disk, DirectoriesThatChangedPlacesAreFreed) {
   run_alone([]() -> task<> {
     (co_await file_system::make_directories("a/b")).value();

@@ -182,7 +182,9 @@ void incarnation::run_watchers() noexcept {
   if (is_cut_off_) return;
   timeline& line = host_->turns.time;
   const ticks wait = native_.time_to_wait();
-  line.set(for_watchers_, line.now() + wait, wait == 0 ? urgency::under_way : urgency::waiting);
+  // A repeating timer that has fallen behind is due at this very moment, and fires just after it.
+  const ticks least = wait == 0 && !native_.has_events() ? 1 : wait;
+  line.set(for_watchers_, line.now() + least, wait == 0 ? urgency::under_way : urgency::waiting);
 }
 
 void incarnation::look_for_the_end() noexcept {

@@ -59,6 +59,10 @@ void native_side::run(int types) {
   if ((types & (EV_PREPARE | EV_CHECK)) != 0 || time_to_wait() == 0) ev_run(loop_, EVRUN_NOWAIT);
 }
 
+bool native_side::has_events() const noexcept {
+  return ev_pending_count(loop_) != 0 || (active_types() & EV_IDLE) != 0;
+}
+
 ticks native_side::time_to_wait() const noexcept {
   const double seconds = evx_next_timeout(loop_);
   if (seconds <= 0) return seconds < 0 ? never : 0;

@@ -32,6 +32,8 @@ class native_side {
   void run(int types);
   // Until it must run again, or `never`.
   ticks time_to_wait() const noexcept;
+  // Whether a callback is due that needs no time to pass.
+  bool has_events() const noexcept;
 
   void watch_signal(ev_watcher& watcher);
   void forget_signal(ev_watcher& watcher) noexcept;

@@ -89,6 +89,7 @@ class stream_end final : public member_of<station>, private appointment {
   void forget_unsent(bool also_on_wire) noexcept;
   void on_check();
   ticks patience() const noexcept;
+  void call_again();
   void miss_acknowledgement();
   void on_resend_for_acknowledgement();
   std::size_t unsent() const noexcept { return bytes_.size() - arrived_ - on_wire_; }
@@ -133,7 +134,7 @@ class stream_end final : public member_of<station>, private appointment {
   int probes_sent_ = 0;
   // For the handshake's time limit, and later for keep-alive.
   reminder<stream_end, &stream_end::on_check> check_{*this};
-  // Set while what has arrived cannot be acknowledged, because only the way back is cut.
+  // Set while what has arrived goes unanswered: the way back is cut, or a callee has crashed.
   reminder<stream_end, &stream_end::on_resend_for_acknowledgement> unacknowledged_{*this};
   ticks unacknowledged_since_ = 0;
 };

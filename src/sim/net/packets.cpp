@@ -119,6 +119,12 @@ ticks stream_end::patience() const noexcept {
   return limits_.user_timeout != 0 ? limits_.user_timeout : resend_time_limit;
 }
 
+// The callee has lost its power, and perhaps its answer with it.
+void stream_end::call_again() {
+  if (packets_.empty() && peer().packets_.empty()) return send(content::call);
+  watch_peer();
+}
+
 void stream_end::miss_acknowledgement() {
   if (unacknowledged_.is_set()) return;
   timeline& time = home().net.time;
@@ -129,6 +135,7 @@ void stream_end::miss_acknowledgement() {
 
 void stream_end::on_resend_for_acknowledgement() {
   if (gone_ || closed_) return;
+  if (!established_) return call_again();
   if (out_.carries() && peer().out_.carries()) {
     if (peer().gone_ && !peer().sent_finish_) receive_reset();
     return;
@@ -150,6 +157,7 @@ void stream_end::receive(const packet& arrived) {
     sender.arrived_ += arrived.count;
   }
   if (arrived.kind == content::reset) return receive_reset();
+  if (arrived.kind == content::call) return receive_call();
   if (gone_ || (closed_ && arrived.kind == content::data)) {
     // A finish or a window for an end that closed in order would find it in TIME_WAIT.
     if (gone_ && sent_finish_ && arrived.kind != content::data) return;
@@ -162,7 +170,6 @@ void stream_end::receive(const packet& arrived) {
     return send(content::reset);
   }
   switch (arrived.kind) {
-    case content::call: return receive_call();
     case content::answer:
       established_ = true;
       check_.withdraw();
@@ -186,6 +193,8 @@ void stream_end::receive(const packet& arrived) {
 }
 
 void stream_end::receive_call() {
+  // It may be the second, to a host that has restarted since the first.
+  gone_ = closed_ = owes_reset_ = false;
   home().ends.add(*this);
   if (stream_socket::listening_at(home(), local, peer().local) != nullptr) {
     return send(content::answer);
@@ -247,8 +256,13 @@ void stream_end::drop_packets() noexcept {
 }
 
 void stream_end::watch_peer() {
-  if (!established_ || gone_ || closed_ || out_.is_local()) return;
+  if (gone_ || closed_ || out_.is_local()) return;
   timeline& time = home().net.time;
+  if (!established_) {
+    if (side_ == 0)
+      time.set(unacknowledged_, time.now() + first_call_resend_delay, urgency::waiting);
+    return;
+  }
   // TCP probes a closed window too.
   if (unsent() != 0 && !check_.is_set()) {
     time.set(check_, time.now() + first_resend_delay, urgency::waiting);
