@@ -4,6 +4,10 @@
 
 #include "tls/helpers.hpp"
 
+// OpenSSL decodes a certificate's key identifiers at its first use, and publishes them with an
+// atomic (ossl_x509v3_cache_extensions) that TSan cannot see in a library built without it.
+extern "C" const char* __tsan_default_suppressions() { return "race:^ASN1_STRING_cmp$\n"; }
+
 namespace evloom {
 namespace {
 
